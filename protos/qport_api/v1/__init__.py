@@ -1,0 +1,1 @@
+"""Generated from protos/qport/v1 by `make protos`."""
