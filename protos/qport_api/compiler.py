@@ -27,7 +27,7 @@ def compiled(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """Let compiled code call `function`, which stays plain Python for everyone else."""
-    register_jitable(forceinline=True, error_model="numpy")(function)  # type: ignore[no-untyped-call]
+    register_jitable(forceinline=True, error_model="numpy")(function)
     return function
 
 

@@ -1,0 +1,3 @@
+from qport_server.cli import main
+
+main(prog_name="qport-server")

@@ -1,0 +1,130 @@
+"""What a learner is: a rule for one step, which `in_order` turns into a loop over a batch.
+
+A table's cells are `cells[state, layer, action]`. State 0 is none: it follows a terminated step
+and stands for every unseen state, so it must stay zero.
+"""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+
+from qport_api import policy
+from qport_api.columns import Bools, Floats
+from qport_api.compiler import compiled, inlined
+from qport_api.endings import RUNNING, TERMINATED
+from qport_api.v1.learner_pb2 import Settings
+from qport_server.batch import NO_ACTION, Batch, legal_at
+from qport_server.chance import uniform
+from qport_server.counters import HIGHEST_REWARD, LOWEST_REWARD, SCHEDULED, TRANSITIONS
+from qport_server.games import MEMORY
+from qport_server.storage.sheets import Marks, Sheets, touch
+
+for shared in (policy.best_value, policy.weight, policy.choose):
+    inlined(shared)
+
+# Every learner has these two layers. VALUES is what clients see and the greedy policy follows.
+VALUES, VISITS = 0, 1
+# The rows of a table's `rates`. Each holds a start, an end, and the steps between them.
+LEARNING_RATE, EPSILON, DISCOUNT = range(3)
+
+
+class Step(NamedTuple):
+    """One transition, already counted in VISITS, with the settings as they stand for it."""
+
+    state: int
+    action: int
+    reward: float
+    next_state: int
+    next_legal: Bools  # Not to be read after termination.
+    terminated: bool
+    learning_rate: float
+    epsilon: float
+    discount: float
+    draw: float  # Uniform in [0, 1).
+    game: int  # 0 for a transition that belongs to no episode.
+    memory: Floats  # The game's own row, zero when its episode starts.
+
+
+# Learns from a step, given the cells, their marks and whatever `Learner.own` returned.
+# It must `touch` every row that it changes, other than the step's own state.
+Update = Callable[[Floats, Marks, Step, Any], None]
+
+
+class Learner:
+    # The settings that this learner uses, with their defaults. Any other is refused.
+    defaults: ClassVar[Settings]
+    # `staticmethod(in_order(update))`
+    learn: ClassVar[Callable[..., None]]
+    layers: ClassVar[int] = 2
+    # The layer that training chooses from.
+    explores_by: ClassVar[int] = VALUES
+    # Whether actions are drawn from a softmax of the values, not from the best of them.
+    softmax: ClassVar[bool] = False
+    # How many numbers it keeps for each running episode.
+    memory_width: ClassVar[int] = 0
+    # Whether it learns rightly from actions that a slightly stale policy chose.
+    tolerates_staleness: ClassVar[bool] = True
+
+    def __init__(self, sheets: Sheets, settings: Settings, actions: int) -> None:
+        """A learner that keeps more than cells opens its own sheets here."""
+
+    def own(self, steps: int) -> Any:
+        """Make room for this many steps, and return what else the update needs."""
+        return 0
+
+
+@inlined
+def scheduled(rates: Floats, setting: int, steps: float) -> float:
+    """Return a setting's value after this many transitions."""
+    start, end, length = rates[setting, 0], rates[setting, 1], rates[setting, 2]
+    value: float = end if steps >= length else start + (end - start) * (steps / length)
+    return value
+
+
+def in_order(update: Update) -> Callable[..., None]:
+    """Compile the loop that gives `update` each transition of a batch, first to last."""
+    inlined(update)
+
+    def learn(
+        cells: Floats,
+        marks: Marks,
+        counters: Floats,
+        games: Floats,
+        batch: Batch,
+        rates: Floats,
+        seed: int,
+        own: Any,
+    ) -> None:
+        for entry in range(len(batch.actions)):
+            state, action, game = batch.states[entry], batch.actions[entry], batch.games[entry]
+            if action != NO_ACTION:
+                step = Step(
+                    state,
+                    action,
+                    batch.rewards[entry],
+                    batch.next_states[entry],
+                    legal_at(batch.next_legal, entry),
+                    batch.endings[entry] == TERMINATED,
+                    scheduled(rates, LEARNING_RATE, counters[SCHEDULED]),
+                    scheduled(rates, EPSILON, counters[SCHEDULED]),
+                    rates[DISCOUNT, 0],
+                    uniform(seed, int(counters[TRANSITIONS])),
+                    game,
+                    games[game, MEMORY:],
+                )
+                first = counters[TRANSITIONS] == 0
+                if first or step.reward < counters[LOWEST_REWARD]:
+                    counters[LOWEST_REWARD] = step.reward
+                if first or step.reward > counters[HIGHEST_REWARD]:
+                    counters[HIGHEST_REWARD] = step.reward
+                counters[TRANSITIONS] += 1
+                counters[SCHEDULED] += 1
+                cells[state, VISITS, action] += 1
+                touch(marks, state)
+                update(cells, marks, step, own)
+            if batch.endings[entry] != RUNNING:
+                for position in range(MEMORY, games.shape[1]):
+                    games[game, position] = 0
+
+    # numba names a cached function by this, and each learner needs its own.
+    learn.__qualname__ = update.__module__.rpartition(".")[2]
+    return compiled(learn)

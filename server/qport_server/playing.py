@@ -1,0 +1,104 @@
+"""A Play stream: builds a batch from each game's last step, learns it, then chooses."""
+
+import numpy as np
+
+from qport_api import limits
+from qport_api.columns import Endings, Ints, Words, pack
+from qport_api.endings import ABANDONED, RUNNING, TERMINATED
+from qport_api.v1 import learner_pb2 as pb
+from qport_server import reading
+from qport_server.batch import Batch
+from qport_server.chance import signed
+from qport_server.learners.base import VISITS
+from qport_server.refusals import invalid
+from qport_server.storage.sheets import Sheets
+from qport_server.table import Table
+
+
+class Playing:
+    def __init__(self, table: Table, first: pb.PlayRequest) -> None:
+        self.table = table
+        self.run = reading.read_run(first.run, first.evaluate)
+        self.can_resume = first.HasField("stamp")
+        self._resume = first.resume if first.HasField("resume") else None
+        self._seed = signed(first.seed) if first.HasField("seed") else None
+        self._games = table.new_games(Sheets())
+        self._requests = 0
+        # The games of a request without ids, and their numbers.
+        self._fixed_count = 0
+        self._fixed_games: Ints | None = None
+
+    def step(self, request: pb.PlayRequest) -> bytes:
+        """Answer a request with a serialized PlayResponse."""
+        table, greedy = self.table, self.run.evaluation
+        if self._resume is not None:
+            self._restore(self._resume)
+        endings = reading.read_endings(request, reading.count_entries(table, request))
+        seen = reading.read_observations(table, request, endings, TERMINATED)
+        games = self._numbers(request, len(endings))
+        states, actions, repeat = self._games.recall(games)
+        if repeat >= 0:
+            raise invalid(
+                f"Game {request.game_ids[repeat]} is in the request twice, but a game takes one "
+                "step in a request. Give each game its own id."
+            )
+        rewards = reading.read_rewards(request.rewards, actions, endings)
+        if figures := reading.read_figures(request.figures, endings):
+            table.history.check_room(self.run, figures)
+        stamp = request.stamp
+        resent = table.stamps.is_resend(stamp)
+        next_states = table.find_states(seen.names, endings, TERMINATED, add=not greedy)
+
+        batch = Batch(games, states, actions, rewards, next_states, seen.legal, endings)
+        table.absorb(batch, self._games, self.run, figures, stamp, resent)
+        self._requests += 1
+        chance = (
+            None if self._seed is None else (self._seed, signed(stamp.sequence) or self._requests)
+        )
+        chosen = table.choose(next_states, seen.legal, endings, greedy=greedy, chance=chance)
+        self._games.remember(games, next_states, chosen, endings)
+        if self._games.crowded:
+            self.abandon(keep=self._games.limit)
+        reply = pack(pb.PlayResponse, actions=chosen)
+        return reply + self._unseen(next_states, endings) if greedy else reply
+
+    def abandon(self, keep: int = 0) -> None:
+        """Record unfinished episodes as abandoned, all but the `keep` that were heard last."""
+        self.table.record(self._games.tidy(keep), self.run, {})
+        self._fixed_games = None
+
+    def _numbers(self, request: pb.PlayRequest, entries: int) -> Ints:
+        if request.game_ids or not entries:
+            return self._number(reading.required("game_ids", request.game_ids, entries, np.uint64))
+        if self._fixed_count not in (0, entries):
+            raise invalid(
+                f"The request has {entries:,} entries and no game_ids, so it must hold the same "
+                f"{self._fixed_count:,} games as before. Send game_ids for games that come and go."
+            )
+        if self._fixed_games is None:
+            self._fixed_count = entries
+            self._fixed_games = self._number(np.arange(entries, dtype=np.uint64))
+        return self._fixed_games
+
+    def _number(self, ids: Words) -> Ints:
+        return self._games.numbers(ids, np.zeros(len(ids), np.uint8))
+
+    def _restore(self, running: pb.RunningGames) -> None:
+        table, count = self.table, len(running.game_ids)
+        endings = np.zeros(count, np.uint8)
+        seen = reading.read_observations(table, running.observations, endings, ABANDONED)
+        actions = reading.read_actions(table, running.actions, seen.legal, endings)
+        scores = reading.column("scores", running.scores, count, np.float64)
+        for score in scores[~(np.abs(scores) <= limits.MAGNITUDE**2)]:
+            raise reading.out_of_range("A score to resume", score)
+        steps = reading.column("steps", running.steps, count, np.uint64)
+        # The states exist already, unless a power cut took the last second.
+        states = table.find_states(seen.names, endings, ABANDONED, add=not self.run.evaluation)
+        games = self._number(np.asarray(running.game_ids, np.uint64))
+        self._games.remember(games, states, actions, endings)
+        self._games.resume(games, scores, steps)
+        self._resume = None
+
+    def _unseen(self, states: Ints, endings: Endings) -> bytes:
+        visited = self.table.cells.rows[states[endings == RUNNING], VISITS].any(axis=1)
+        return pb.PlayResponse(unseen=len(visited) - int(visited.sum())).SerializeToString()

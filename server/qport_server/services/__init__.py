@@ -1,0 +1,1 @@
+"""gRPC in, errors out. Each service has one method for each call, named in snake case."""

@@ -1,0 +1,140 @@
+"""LearnerService: the calls that games make."""
+
+import asyncio
+from collections.abc import AsyncIterator, Coroutine, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import grpc
+
+from qport_api.columns import pack
+from qport_api.v1 import learner_pb2 as pb
+from qport_server import specs
+from qport_server.catalog import Catalog
+from qport_server.following import Follower
+from qport_server.history import RunLabel
+from qport_server.host import Host, Visitor
+from qport_server.playing import Playing
+from qport_server.reading import read_run
+from qport_server.refusals import Refusal
+from qport_server.selecting import select_action
+from qport_server.services.routing import Context
+from qport_server.table import Table
+from qport_server.teaching import teach, update
+
+
+class LearnerService:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        # asyncio keeps only weak references to tasks.
+        self.chores: set[asyncio.Task[None]] = set()
+
+    async def open_table(self, request: pb.OpenTableRequest, _: Context) -> pb.OpenTableResponse:
+        specs.check_request(request)
+        created = False
+        if request.table not in self._catalog.hosts and not request.must_exist:
+            table = Table.new(specs.new_spec(request), self._catalog.capacity)
+            created = await self._catalog.add(table)
+
+        def join(table: Table) -> pb.OpenTableResponse:
+            specs.check_joining(table.spec, request)
+            return pb.OpenTableResponse(
+                created=created,
+                transitions=table.transitions,
+                settings=table.spec.settings,
+                client_id=table.stamps.register() if request.register_client else 0,
+            )
+
+        return await self._catalog[request.table].write(join)
+
+    async def select_action(
+        self, request: pb.SelectActionRequest, _: Context
+    ) -> pb.SelectActionResponse:
+        return await self._catalog[request.table].read(partial(select_action, request=request))
+
+    async def update(self, request: pb.UpdateRequest, _: Context) -> pb.UpdateResponse:
+        return await self._catalog[request.table].write(partial(update, request=request))
+
+    async def play(
+        self, requests: AsyncIterator[pb.PlayRequest], context: Context
+    ) -> AsyncIterator[bytes]:
+        if (request := await anext(requests, None)) is None:
+            return
+        host = self._catalog[request.table]
+        playing = await host.read(partial(Playing, first=request))
+        width = max(1, len(playing.table.spec.features))
+
+        def step(request: pb.PlayRequest, _: Table) -> bytes:
+            host.check_current(playing.table)
+            return playing.step(request)
+
+        try:
+            with self._visiting(host, playing.run, context) as visitor:
+                while request is not None:
+                    entries = len(request.features) // width or len(request.keys)
+                    yield await host.write(partial(step, request), entries)
+                    visitor.entries += entries
+                    request = await anext(requests, None)
+        finally:
+            if not (self._catalog.stopping and playing.can_resume):
+                await asyncio.shield(self._start(_abandon(host, playing)))
+
+    async def learn(
+        self, requests: AsyncIterator[pb.LearnRequest], context: Context
+    ) -> AsyncIterator[bytes]:
+        if (request := await anext(requests, None)) is None:
+            return
+        host, run = self._catalog[request.table], read_run(request.run, request.evaluate)
+        table = await host.read(lambda table: table)
+        follower = Follower(table, greedy=run.evaluation) if request.follow else None
+
+        def reply(_: Table) -> bytes:
+            host.check_current(table)
+            policy = pack(pb.LearnResponse, policy=follower.changes() if follower else None)
+            return pb.LearnResponse(transitions=table.transitions).SerializeToString() + policy
+
+        def step(request: pb.LearnRequest, _: Table) -> None:
+            host.check_current(table)
+            teach(table, request, run)
+
+        try:
+            with self._visiting(host, run, context) as visitor:
+                while request is not None:
+                    await host.write(partial(step, request), len(request.actions))
+                    yield await host.read(reply)
+                    visitor.entries += len(request.actions)
+                    request = await anext(requests, None)
+        finally:
+            if follower:
+                follower.close()
+
+    @contextmanager
+    def _visiting(self, host: Host, run: RunLabel, context: Context) -> Iterator[Visitor]:
+        def end(refusal: Refusal) -> None:
+            self._start(_abort(context, refusal))
+
+        visitor = Visitor(context.peer(), run.game, run.evaluation, end)
+        host.visitors.add(visitor)
+        try:
+            yield visitor
+        finally:
+            host.visitors.remove(visitor)
+
+    def _start(self, chore: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(chore)
+        self.chores.add(task)
+        task.add_done_callback(self.chores.discard)
+        return task
+
+
+async def _abandon(host: Host, playing: Playing) -> None:
+    # The table may be deleted or its disk full, and there is nobody left to tell.
+    with suppress(Refusal):
+        await host.write(lambda table: playing.abandon() if table is playing.table else None)
+
+
+async def _abort(context: Context, refusal: Refusal) -> None:
+    """End a stream that is waiting for its client. gRPC's abort always raises."""
+    with suppress(grpc.aio.BaseError):
+        await context.abort(refusal.code, str(refusal))

@@ -1,0 +1,244 @@
+"""One table's SQLite file: a log of changed rows, which stays about the size of the table.
+
+Replaying the log in order gives the sheets. To keep it short, a sheet's rows are now and then all
+logged again, a slice with each commit, after which its older entries are deleted.
+"""
+
+import os
+import sqlite3
+import sys
+import zlib
+from collections import defaultdict, deque
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from qport_server.storage.sheets import Change, Sheet, Sheets, changed_rows
+
+FORMAT = 1
+_APPLICATION_ID = int.from_bytes(b"qprt")
+_SCHEMA = f"""
+PRAGMA application_id = {_APPLICATION_ID};
+PRAGMA user_version = {FORMAT};
+CREATE TABLE changes (
+    id INTEGER PRIMARY KEY, sheet TEXT NOT NULL, data BLOB NOT NULL, checksum INTEGER NOT NULL
+);
+"""
+# With WAL and NORMAL, a commit survives a killed process at once, and a power cut after `sync`.
+_PRAGMAS = """
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = NORMAL;
+PRAGMA checkpoint_fullfsync = ON;
+PRAGMA wal_autocheckpoint = 0;
+PRAGMA secure_delete = OFF;
+PRAGMA busy_timeout = 0;
+"""
+_SLICE_BYTES = 64 * 1024
+_SLACK_BYTES = 256 * 1024
+# Counted for each entry beside its bytes, so that tiny ones cannot pile up and slow a restart.
+_ENTRY_BYTES = 512
+# SQLite refuses a value of a gigabyte, so a whole table is written in parts.
+_PART_BYTES = 16 * 2**20
+
+
+class DamagedFile(Exception):
+    pass
+
+
+class NewerFormat(Exception):
+    pass
+
+
+class _SheetLog:
+    """Which entries of the file belong to one sheet, and how far its rewrite has come."""
+
+    def __init__(self) -> None:
+        self.entries: deque[tuple[int, int]] = deque()  # (id, cost), oldest first
+        self.cost = 0
+        self.next_row: int | None = None
+        self.rewrite_began = self.outdated_before = 0
+
+    def add(self, entry: int, size: int) -> None:
+        self.entries.append((entry, size + _ENTRY_BYTES))
+        self.cost += size + _ENTRY_BYTES
+
+    def next_slice(self, sheet: Sheet, next_id: int, budget: int) -> range:
+        """Return the rows to log again in this commit, if the log has outgrown the sheet."""
+        if self.next_row is None:
+            idle = not self.entries or self.entries[0][0] >= self.outdated_before
+            if not idle or self.cost < 1.5 * sheet.size * sheet.row_bytes + _SLACK_BYTES:
+                return range(0)
+            self.next_row, self.rewrite_began = 0, next_id
+        rows = range(self.next_row, min(sheet.size, self.next_row + 1 + budget // sheet.row_bytes))
+        self.next_row = rows.stop
+        if rows.stop == sheet.size:
+            self.next_row, self.outdated_before = None, self.rewrite_began
+        return rows
+
+    def outdated(self, budget: int) -> list[tuple[int]]:
+        """Forget, and return the ids of, some entries that a finished rewrite has replaced."""
+        ids = []
+        while budget > 0 and self.entries[0][0] < self.outdated_before:
+            entry, cost = self.entries.popleft()
+            ids.append((entry,))
+            self.cost -= cost
+            budget -= cost
+        return ids
+
+
+class TableFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.unsynced = False
+        self.logged_bytes = 0  # In the write-ahead log, roughly, since the last checkpoint.
+        self._wal = path.with_name(path.name + "-wal")
+        self._connection: sqlite3.Connection | None = None
+        self._logs: defaultdict[str, _SheetLog] = defaultdict(_SheetLog)
+        self._next_id = 1
+
+    def create(self, sheets: Sheets) -> None:
+        """Write a new file that holds the sheets. It appears whole or not at all."""
+        draft = self.path.with_suffix(".draft")
+        try:
+            draft.touch(mode=0o600)
+            with closing(sqlite3.connect(draft)) as connection, connection:
+                connection.executescript("PRAGMA journal_mode = OFF;" + _SCHEMA)
+                for name, sheet in sheets.by_name.items():
+                    sheet.forget_changes()
+                    step = 1 + _PART_BYTES // sheet.row_bytes
+                    for start in range(0, max(sheet.size, 1), step):
+                        sheet.touch(start, min(start + step, sheet.size))
+                        self._append(connection, name, sheet.take_change())
+            self._remove_journals()
+            draft.replace(self.path)
+        finally:
+            draft.unlink(missing_ok=True)
+        self._connect()
+
+    def load(self) -> Sheets:
+        """Read the sheets back, without writing to the file."""
+        if self._connection:
+            return self._replay(self._connection)
+        try:
+            with closing(open_read_only(self.path)) as connection:
+                _check(connection)
+                return self._replay(connection)
+        except (sqlite3.Error, ValueError, TypeError, IndexError) as error:
+            raise DamagedFile(error) from error
+
+    def save(self, sheets: Sheets) -> None:
+        """Commit what changed. After an error, the sheets are ahead of the file: `load` again."""
+        changed = list(sheets.changed())
+        if not changed:
+            return
+        with self._connection or self._connect() as connection:
+            for name, sheet in changed:
+                change = sheet.take_change()
+                for watcher in sheet.watchers:
+                    watcher(changed_rows(change))
+                self._append(connection, name, change)
+                log, budget = self._logs[name], max(_SLICE_BYTES, 2 * change.nbytes)
+                if log.cost > _SLACK_BYTES or log.next_row is not None:
+                    self._shorten(connection, name, sheet, budget)
+        self.unsynced = True
+        self.logged_bytes += 4096
+
+    def sync(self) -> None:
+        """Make every commit so far survive a power cut. Safe beside a `save` in another thread."""
+        self.unsynced = False
+        # SQLite holds no locks on the -wal file, so closing it here releases none.
+        with self._wal.open("r+b") as wal:
+            if sys.platform == "darwin":
+                import fcntl
+
+                fcntl.fcntl(wal, fcntl.F_FULLFSYNC)
+            else:
+                os.fsync(wal.fileno())
+
+    def checkpoint(self, *, shrink: bool) -> None:
+        """Move the write-ahead log into the file, so that its space is reused or given back."""
+        if self._connection:
+            self._connection.execute(
+                f"PRAGMA wal_checkpoint({'TRUNCATE' if shrink else 'RESTART'})"
+            )
+            # The first write after a checkpoint waits for the disk, so let it not be a game's.
+            self._connection.execute(f"PRAGMA user_version = {FORMAT}")
+        self.logged_bytes = 0
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+        self._connection, self.unsynced, self.logged_bytes = None, False, 0
+
+    def delete(self) -> None:
+        self.close()
+        self.path.unlink()
+        self._remove_journals()
+
+    def _remove_journals(self) -> None:
+        for ending in ("-wal", "-shm"):
+            self.path.with_name(self.path.name + ending).unlink(missing_ok=True)
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(
+            f"{self.path.as_uri()}?mode=rw", uri=True, check_same_thread=False
+        )
+        connection.executescript(_PRAGMAS)
+        self._connection = connection
+        return connection
+
+    def _append(self, connection: sqlite3.Connection, name: str, change: Change) -> None:
+        data = change.tobytes()
+        row = self._next_id, name, data, _checksum(name, data)
+        connection.execute("INSERT INTO changes VALUES (?, ?, ?, ?)", row)
+        self._logs[name].add(self._next_id, len(data))
+        self._next_id += 1
+        self.logged_bytes += len(data)
+
+    def _shorten(
+        self, connection: sqlite3.Connection, name: str, sheet: Sheet, budget: int
+    ) -> None:
+        log = self._logs[name]
+        began = log.outdated_before
+        rows = log.next_slice(sheet, self._next_id, budget)
+        if rows or log.outdated_before != began:
+            sheet.touch(rows.start, rows.stop)
+            self._append(connection, name, sheet.take_change())
+        if ids := log.outdated(4 * budget):
+            connection.executemany("DELETE FROM changes WHERE id = ?", ids)
+
+    def _replay(self, connection: sqlite3.Connection) -> Sheets:
+        sheets = Sheets()
+        self._logs.clear()
+        for entry, name, data, checksum in connection.execute("SELECT * FROM changes ORDER BY id"):
+            if checksum != _checksum(str(name), data):
+                raise DamagedFile(f"entry {entry} does not match its checksum")
+            if name not in sheets.by_name:
+                sheets.by_name[name] = Sheet((1,), np.uint32)
+            sheets.by_name[name].apply(np.frombuffer(data, np.uint32))
+            self._logs[name].add(entry, len(data))
+            self._next_id = entry + 1
+        return sheets
+
+
+def open_read_only(path: Path) -> sqlite3.Connection:
+    # Even a read-only connection creates -wal and -shm files, unless told that nobody writes.
+    mode = "mode=ro" if path.with_name(path.name + "-wal").exists() else "immutable=1"
+    return sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True)
+
+
+def _check(connection: sqlite3.Connection) -> None:
+    def pragma(name: str) -> object:
+        return connection.execute(f"PRAGMA {name}").fetchone()[0]
+
+    if pragma("application_id") != _APPLICATION_ID:
+        raise DamagedFile("it is not a qport table")
+    if (version := pragma("user_version")) != FORMAT:
+        raise NewerFormat(version)
+    if (verdict := pragma("quick_check(1)")) != "ok":
+        raise DamagedFile(" ".join(str(verdict).split()))
+
+
+def _checksum(name: str, data: bytes) -> int:
+    return zlib.crc32(data, zlib.crc32(name.encode()))
