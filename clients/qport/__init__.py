@@ -1,1 +1,46 @@
-"""The qport SDK."""
+"""Connect a game to a qport server, and it learns.
+
+with qport.Agent("maze", features={"x": 5, "y": 5}, actions=["left", "right"]) as agent:
+    action = agent.act({"x": 0, "y": 0})
+    action = agent.act({"x": 1, "y": 0}, reward=-1)
+    agent.end(reward=10)
+
+Or hand over a Gymnasium environment: `qport.train(env, "taxi", steps=20_000)`.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from qport.agent import Agent as Agent
+    from qport.errors import QportError as QportError
+    from qport.game import Game as Game
+    from qport.policy import Policy as Policy
+    from qport.settings import Schedule as Schedule
+    from qport.settings import Settings as Settings
+    from qport.tally import Summary as Summary
+    from qport.training import evaluate as evaluate
+    from qport.training import train as train
+
+# Each name loads on first use, so that `import qport` and `qport --help` stay quick.
+_MODULES = {
+    "Agent": "agent",
+    "Game": "game",
+    "Policy": "policy",
+    "QportError": "errors",
+    "Schedule": "settings",
+    "Settings": "settings",
+    "Summary": "tally",
+    "evaluate": "training",
+    "train": "training",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'qport' has no attribute {name!r}")
+    return getattr(import_module(f"qport.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_MODULES)

@@ -1,0 +1,1 @@
+"""One module for each subcommand of `qport`, and the parts that they share."""

@@ -1,0 +1,119 @@
+"""Plays games one step at a time: a player takes what a game saw, and gives its next action."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from qport.errors import QportError
+from qport.observations import Mask, State
+from qport.session import Session
+from qport.stream import Stream
+from qport_api.endings import ABANDONED, RUNNING, TERMINATED, TRUNCATED
+from qport_api.v1 import learner_pb2 as pb
+
+Figures = Mapping[str, float] | None
+_FLAGS = {TRUNCATED: "truncated", TERMINATED: "terminated", ABANDONED: "abandoned"}
+
+
+class Player(Protocol):
+    # In an evaluation, how many actions were chosen in a state never learned from.
+    unseen: int
+
+    def step(
+        self,
+        game: int,
+        state: State | None,
+        reward: float,
+        ending: int,
+        legal: Mask,
+        figures: Figures,
+    ) -> int:
+        """Take one entry, as PlayRequest describes them, and return an action's index.
+
+        `state` may be None if the episode is terminated or abandoned.
+        """
+
+    def close(self) -> None:
+        """Deliver everything, and abandon the unfinished episodes."""
+
+
+def open_player(session: Session) -> Player:
+    # Both modules build on this one, and most games need neither.
+    player: Player
+    if session.plan.local:
+        from qport.local import LocalPlayer
+
+        player = LocalPlayer(session)
+    else:
+        player = WaitingPlayer(session)
+    if session.plan.record:
+        from qport.recording import RecordingPlayer
+
+        player = RecordingPlayer(player, session)
+    return player
+
+
+def opening(session: Session) -> pb.PlayRequest:
+    """Return the fields that the first message of a Play stream carries."""
+    plan = session.plan
+    return pb.PlayRequest(
+        table=plan.table, evaluate=plan.evaluate, seed=session.seed, run=session.run
+    )
+
+
+class WaitingPlayer:
+    """Asks the server at every step."""
+
+    def __init__(self, session: Session) -> None:
+        self.unseen = 0
+        self._session = session
+        self._stream = Stream(session, pb.PlayResponse, self._opening)
+        self._unread: State = [0.0] * len(session.plan.features) or ""
+        # Each unfinished game's last state, action, score and steps, to resume it with.
+        self._running: dict[int, tuple[State, int, float, int]] = {}
+
+    def step(
+        self,
+        game: int,
+        state: State | None,
+        reward: float,
+        ending: int,
+        legal: Mask,
+        figures: Figures,
+    ) -> int:
+        if self._stream.unanswered:
+            raise QportError("This agent's last step was interrupted. Close it, and open another.")
+        state = self._unread if state is None else state
+        request = pb.PlayRequest(rewards=(reward,), game_ids=(game,), legal=legal)
+        if isinstance(state, str):
+            request.keys.append(state)
+        else:
+            request.features.extend(state)
+        if ending != RUNNING:
+            getattr(request, _FLAGS[ending]).append(True)
+            for name, value in (figures or {}).items():
+                request.figures.add(name=name, values=(value,))
+        self._stream.send(request.SerializeToString())
+        reply = self._stream.receive()
+        action = reply.actions[0]
+        self.unseen += reply.unseen
+        last = self._running.pop(game, None)
+        if ending == RUNNING:
+            score, steps = (last[2] + reward, last[3] + 1) if last else (0.0, 0)
+            self._running[game] = state, action, score, steps
+        return action
+
+    def close(self) -> None:
+        self._stream.close()
+
+    def _opening(self) -> bytes:
+        request = opening(self._session)
+        resume = request.resume
+        for game, (state, action, score, steps) in self._running.items():
+            if isinstance(state, str):
+                resume.observations.keys.append(state)
+            else:
+                resume.observations.features.extend(state)
+            resume.MergeFrom(
+                pb.RunningGames(game_ids=[game], actions=[action], scores=[score], steps=[steps])
+            )
+        return request.SerializeToString()

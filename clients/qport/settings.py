@@ -1,0 +1,102 @@
+"""How a table learns, and what it is made of, in Python's terms and on the wire."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any, NamedTuple, TypedDict, cast
+
+from qport.errors import QportError
+from qport_api.settings import ALGORITHMS, learner_name
+from qport_api.v1 import learner_pb2 as pb
+
+# By name: a count, for a whole number from 0 to count - 1, or the edges that cut a real number.
+Features = Mapping[str, int | Sequence[float]]
+
+
+class Schedule(NamedTuple):
+    """Moves a setting from `start` to `end` over the table's first `steps` transitions."""
+
+    start: float
+    end: float
+    steps: int
+
+
+class Settings(TypedDict, total=False):
+    """A setting that is left out takes the learner's default, or the existing table's value."""
+
+    learner: str
+    learning_rate: float | Schedule
+    discount: float
+    epsilon: float | Schedule
+    trace_decay: float
+    planning_steps: int
+    seed: int
+
+
+def settings_to_wire(settings: Settings) -> pb.Settings:
+    message = pb.Settings()
+    for name, value in settings.items():
+        if name not in Settings.__annotations__:
+            known = ", ".join(Settings.__annotations__)
+            raise QportError(f'There is no setting "{name}". The settings are {known}.')
+        if value is not None:
+            message.MergeFrom(_one_setting(name, value))
+    return message
+
+
+def settings_from_wire(message: pb.Settings) -> Settings:
+    given = {field.name: value for field, value in message.ListFields()}
+    settings: dict[str, Any] = {"learner": learner_name(given.pop("algorithm"))}
+    for name, value in given.items():
+        if name in Settings.__annotations__:
+            schedule = given.get(f"{name}_schedule")
+            settings[name] = Schedule(value, schedule.end, schedule.steps) if schedule else value
+    return cast(Settings, settings)
+
+
+def settings_as_json(settings: Settings) -> dict[str, Any]:
+    return {
+        name: value._asdict() if isinstance(value, Schedule) else value
+        for name, value in settings.items()
+    }
+
+
+def features_to_wire(features: Features) -> list[pb.Feature]:
+    if not isinstance(features, Mapping):
+        raise QportError(
+            f"The features are {features!r}, but must give each name a count or bin edges, "
+            'as in {"cell": 9, "speed": [0.5, 2.0]}.'
+        )
+    return [_one_feature(name, kind) for name, kind in features.items()]
+
+
+def features_from_wire(features: Sequence[pb.Feature]) -> Features:
+    return {feature.name: feature.count or list(feature.bins.edges) for feature in features}
+
+
+def _one_setting(name: str, value: Any) -> pb.Settings:
+    if name == "learner":
+        if value not in ALGORITHMS:
+            raise QportError(f'There is no learner "{value}". Use one of {", ".join(ALGORITHMS)}.')
+        return pb.Settings(algorithm=ALGORITHMS[value])
+    try:
+        if isinstance(value, Schedule):
+            schedule = pb.Schedule(end=value.end, steps=value.steps)
+            return pb.Settings(**{name: value.start, f"{name}_schedule": schedule})  # type: ignore[arg-type]
+        return pb.Settings(**{name: value})
+    except (TypeError, ValueError):
+        rule = "a whole number from 0 up" if name in ("seed", "planning_steps") else "a number"
+        if f"{name}_schedule" in pb.Settings.DESCRIPTOR.fields_by_name:
+            rule += ", or a Schedule(start, end, steps) with a whole number of steps"
+        raise QportError(f"{name} is {value!r}, but must be {rule}.") from None
+
+
+def _one_feature(name: str, kind: Any) -> pb.Feature:
+    try:
+        if isinstance(kind, Integral):
+            return pb.Feature(name=name, count=int(kind))
+        return pb.Feature(name=name, bins=pb.Feature.Bins(edges=kind))
+    except (TypeError, ValueError):
+        raise QportError(
+            f"Feature {name!r} is given as {kind!r}. Give its name as text, with a count from 1 to "
+            f"{2**32 - 1:,} or a list of bin edges."
+        ) from None

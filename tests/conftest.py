@@ -1,0 +1,72 @@
+import json
+import uuid
+
+import pytest
+from click.testing import CliRunner
+from filelock import FileLock
+from hypothesis import HealthCheck, settings
+
+from harness import Server
+from qport.cli import main
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared_server(tmp_path_factory):
+    # One at a time, so that only the first of the test workers has to compile.
+    with FileLock(tmp_path_factory.getbasetemp().parent / "qport-server.lock"):
+        server = Server(tmp_path_factory.mktemp("shared") / "data").start()
+    yield server
+    assert server.stop() == 0
+    assert "Traceback" not in server.log.read_text()
+
+
+@pytest.fixture
+def server(shared_server, monkeypatch):
+    """The server that most tests share. Clients find it through QPORT_SERVER."""
+    monkeypatch.setenv("QPORT_SERVER", shared_server.address)
+    return shared_server
+
+
+@pytest.fixture
+def start_server(shared_server, tmp_path, monkeypatch):
+    """Start a server of the test's own with these flags, and point QPORT_SERVER at it."""
+    started = []
+
+    def start(*flags, data="data"):
+        started.append(Server(tmp_path / data, *flags).start())
+        monkeypatch.setenv("QPORT_SERVER", started[-1].address)
+        return started[-1]
+
+    yield start
+    for server in started:
+        server.kill()
+        assert "Traceback" not in server.log.read_text()
+
+
+@pytest.fixture
+def table():
+    """A name that no other test uses."""
+    return f"t{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def cli():
+    """Run `qport ...` in this process. Unless it `fails`, it must succeed."""
+
+    def run(*arguments, fails=False, input=None):
+        result = CliRunner().invoke(main, list(map(str, arguments)), input, catch_exceptions=False)
+        assert (result.exit_code != 0) == fails, result.output
+        if "--json" in arguments and not fails:
+            result.json = json.loads(result.stdout)
+        return result
+
+    return run
