@@ -1,0 +1,61 @@
+"""Writes files for the user: none is destroyed unasked, and none is left half written."""
+
+import re
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from qport.errors import QportError
+
+# What a spreadsheet would run as a formula or lose digits of, and such text once it is marked.
+UNSAFE_CELL = r"'*(?:\s*[=+\-@]|[\t\r]|0\d+$|\d{16,}$)"
+_UNSAFE_CELL = re.compile(UNSAFE_CELL)
+
+
+@contextmanager
+def whole_file(path: Path, *, overwrite: bool = False) -> Iterator[BinaryIO]:
+    """Yield a draft to write to, which becomes `path` only if the block ends without an error."""
+    with writing(path):
+        if path.exists() and not path.is_file():
+            # A pipe or a device, such as /dev/stdout, holds nothing to destroy.
+            with path.open("wb") as stream:
+                yield stream
+            return
+        _check_free(path, overwrite)
+        target = path.resolve()
+        draft = target.with_name(f".qport-{secrets.token_hex(6)}.part")
+        try:
+            with draft.open("xb") as file:
+                if target.exists():
+                    draft.chmod(target.stat().st_mode)
+                yield file
+            _check_free(path, overwrite)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Explain a failure to write to `path`."""
+    try:
+        yield
+    except OSError as error:
+        raise QportError(
+            f"Cannot write {path}: {error.strerror or error}. Name a file in a folder that exists, "
+            "can be written to and has room."
+        ) from None
+
+
+def text_cell(text: str) -> str:
+    """Put an apostrophe before a CSV cell that a spreadsheet would not keep as text."""
+    return f"'{text}" if _UNSAFE_CELL.match(text) else text
+
+
+def _check_free(path: Path, overwrite: bool) -> None:
+    if path.exists() and not overwrite:
+        raise QportError(
+            f"{path} exists, and was left as it is. Name another file, or pass --overwrite."
+        )
