@@ -1,0 +1,31 @@
+"""`qport arena`."""
+
+from dataclasses import replace
+
+import click
+
+from qport.commands.options import GameOptions, game_options
+from qport.commands.run import run_game
+from qport.hunt.hunters import load_hunter
+from qport.hunt.monsters import MONSTERS
+from qport.hunt.options import fight_options
+
+
+@click.command("arena")
+@fight_options
+@game_options
+def command(
+    monster: str,
+    hunter: str,
+    attack: str | None,
+    without: tuple[str, ...],
+    delay: int,
+    options: GameOptions,
+) -> None:
+    """Hunt a monster in the simulated arena."""
+    from qport.hunt.arena import arena_game  # Loads the compiler, which --help does not need.
+
+    chosen = load_hunter(hunter, monster, attack, without)
+    # A new table's schedules then fit the run.
+    chosen = replace(chosen, steps=options.steps or chosen.steps)
+    run_game(arena_game(MONSTERS[monster], chosen, delay), options)

@@ -1,0 +1,133 @@
+"""A hunter is features, a reward, an attack rule, and the training that suits them."""
+
+import math
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from qport.errors import QportError
+from qport.hunt import expert
+from qport.hunt.custom import CustomRules
+from qport.hunt.records import Records
+from qport.settings import Features, Schedule, Settings
+from qport_api.columns import Floats
+
+
+class Attack(NamedTuple):
+    """Swing if the sword will reach, from under `within` blocks, `wait` ticks after the last."""
+
+    within: float
+    wait: int
+
+
+ATTACKS = {
+    "close": Attack(within=5.0, wait=0),
+    "always": Attack(within=math.inf, wait=0),
+    # A monster is invulnerable for 10 ticks, by when the sword has 84% of its force back.
+    "charged": Attack(within=math.inf, wait=10),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hunter:
+    # Tells this hunter's tables from any other's.
+    label: str
+    features: Features
+    # Each is given many views, and returns a row for each.
+    observe: Callable[[Records], Floats]
+    reward: Callable[[Records], Floats]
+    attack: str
+    # How long it trains in the arena, and in how many games side by side.
+    steps: int
+    games: int
+    discount: float = 0.95
+    learner: str = "q-learning"
+
+    @property
+    def settings(self) -> Settings:
+        # Each state stands for many situations, so values settle only as the rate comes down.
+        cooling = max(1, self.steps * 9 // 10)
+        return Settings(
+            learner=self.learner,
+            discount=self.discount,
+            learning_rate=Schedule(0.1, 0.003, cooling),
+            epsilon=Schedule(0.2, 0.01, cooling),
+            trace_decay=0.7,
+        )
+
+
+def load_hunter(
+    name: str, monster: str = "barroth", attack: str | None = None, without: Collection[str] = ()
+) -> Hunter:
+    """Give "six-state", "expert" (less any groups of features), or the hunter in a Python file."""
+    if without and name != "expert":
+        raise QportError("Only the expert has groups of features to leave out.")
+    if name == "six-state":
+        hunter = SIX_STATE
+    elif name == "expert":
+        hunter = _expert(monster, without)
+    elif name.lower().endswith(".py"):
+        hunter = _custom(name)
+    else:
+        raise QportError(f'There is no hunter "{name}". Use six-state, expert, or a FILE.py.')
+    if attack not in (None, hunter.attack):
+        hunter = replace(hunter, attack=attack, label=f"{hunter.label}-{attack}")
+    if hunter.attack not in list(ATTACKS):
+        raise QportError(f"There is no attack {hunter.attack!r}. Use one of {', '.join(ATTACKS)}.")
+    return hunter
+
+
+def _fields(names: Collection[str], views: Records) -> Floats:
+    observations = np.empty((len(views), len(names)))
+    for column, name in enumerate(names):
+        observations[:, column] = views[name]
+    return observations
+
+
+def _six_state_reward(views: Records) -> Floats:
+    blows: Floats = 150.0 * (views["dealt"] > 0) - 100.0 * (views["lost"] > 0)
+    endings: Floats = 1500.0 * (views["monster_life"] <= 0) - 1000.0 * (views["life"] <= 0)
+    return blows + endings - 1
+
+
+SIX_STATE = Hunter(
+    label="six-state",
+    features={"distance": [5, 15], "facing": 2},
+    observe=partial(_fields, ("distance", "facing")),
+    reward=_six_state_reward,
+    attack="close",
+    steps=500_000,
+    games=64,
+)
+
+
+def _expert(monster: str, without: Collection[str]) -> Hunter:
+    recipe = expert.RECIPES.get(monster, expert.RECIPES["barroth"])
+    features = recipe.features(without)
+    return Hunter(
+        label="-without-".join(["expert", *sorted(set(without))]),
+        features=features,
+        observe=partial(_fields, tuple(features)),
+        reward=recipe.reward,
+        attack="charged",
+        steps=recipe.steps,
+        games=2048,
+        discount=recipe.discount,
+        learner=recipe.learner,
+    )
+
+
+def _custom(path: str) -> Hunter:
+    rules = CustomRules(path)
+    return Hunter(
+        label=rules.file.label,
+        features=rules.features,
+        observe=rules.observe,
+        reward=rules.reward,
+        attack=getattr(rules.file.module, "ATTACK", "charged"),
+        steps=1_000_000,
+        games=256,
+    )
