@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 
 import grpc
 
+from qport.access import handshake_fault, hung_up, open_channel
 from qport.errors import QportError
 from qport_api import wire
 from qport_api.v1.learner_pb2_grpc import LearnerServiceStub
@@ -26,11 +27,7 @@ class Connection:
     def __init__(self, server: str | None = None, patience: float = PATIENCE) -> None:
         self.address = server or os.environ.get("QPORT_SERVER") or wire.DEFAULT_ADDRESS
         self.patience = patience
-        try:
-            proxy = [("grpc.enable_http_proxy", 0)] if wire.is_loopback(self.address) else []
-        except ValueError as error:
-            raise QportError(str(error)) from None
-        self.channel = grpc.insecure_channel(self.address, [*wire.CLIENT_OPTIONS, *proxy])
+        self.channel = open_channel(self.address)
         self.learner = LearnerServiceStub(self.channel)
         self.tables = TableServiceStub(self.channel)
         self._answered = False
@@ -59,6 +56,8 @@ class Connection:
         code, details = error.code(), error.details() or ""
         if code not in _TEMPORARY or details.startswith("The server"):
             return QportError(details, code.name)
+        if fault := handshake_fault(self.address, details):
+            return QportError(fault, code.name)
         if self._answered:
             return QportError(
                 f"The qport server at {self.address} went away ({details}). Every step that it "
@@ -66,8 +65,9 @@ class Connection:
                 code.name,
             )
         return QportError(
-            f"No qport server answers at {self.address}. Start one with `qport-server`, or point "
-            "to yours with --server HOST:PORT or QPORT_SERVER.",
+            hung_up(self.address, details)
+            or f"No qport server answers at {self.address}. Start one with `qport-server`, or "
+            "point to yours with --server HOST:PORT or QPORT_SERVER.",
             code.name,
         )
 
@@ -94,7 +94,8 @@ class Outage:
         connection = self._connection
         self._deadline = self._deadline or time.monotonic() + connection.patience
         hopeful = error.code() in _TEMPORARY and connection._answered
-        if not hopeful or time.monotonic() >= self._deadline:
+        mistrusted = handshake_fault(connection.address, error.details() or "")
+        if not hopeful or mistrusted or time.monotonic() >= self._deadline:
             raise connection.explain(error) from None
         time.sleep(self._pause)
         self._pause = min(2 * self._pause, 0.5)

@@ -1,8 +1,11 @@
 """The `qport-server` command."""
 
 import dataclasses
+import ipaddress
 import logging
 import os
+import re
+import socket
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -28,12 +31,35 @@ def _capacity_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
+def _read_host(text: str) -> str:
+    try:
+        address = ipaddress.ip_address(text.strip("[]"))
+        if not address.is_unspecified and "%" not in text:
+            return str(address)
+    except ValueError:
+        if re.fullmatch(r"[\w-]{1,63}(\.[\w-]{1,63})*", text, re.ASCII):
+            return text
+    raise ValueError(
+        f"{text!r} is not a host that clients can reach. Give this machine's name or IP address, "
+        f"without a port, as in --secure {socket.gethostname()}."
+    )
+
+
 @click.command(context_settings={"show_default": True, "help_option_names": ["-h", "--help"]})
 @click.option(
     "--listen",
     default=wire.DEFAULT_ADDRESS,
     metavar="HOST:PORT",
     help="Where games connect. Port 0 picks a free one.",
+)
+@click.option(
+    "--secure",
+    "hosts",
+    type=_read_host,
+    multiple=True,
+    metavar="HOST",
+    help="Require TLS and a token, as any address but loopback must. HOST is the name or IP "
+    "address by which clients reach this machine. Repeat it for several.",
 )
 @click.option(
     "--data",
@@ -52,14 +78,23 @@ def _capacity_options(command: Callable[..., Any]) -> Callable[..., Any]:
 @click.option("--stop-with-stdin", is_flag=True, hidden=True)
 @click.version_option(package_name="qport")
 def main(
-    listen: str, data: Path, back_up: Path | None, stop_with_stdin: bool, **limits: int
+    listen: str,
+    hosts: tuple[str, ...],
+    data: Path,
+    back_up: Path | None,
+    stop_with_stdin: bool,
+    **limits: int,
 ) -> None:
     """Host Q-tables that games in any language learn into."""
     logging.basicConfig(format="%(message)s")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     try:
-        if not wire.is_loopback(listen):
-            raise click.UsageError(f"{listen} is not a loopback address.")
+        if not (wire.is_loopback(listen) or hosts):
+            raise click.UsageError(
+                f"{listen} is not a loopback address, so it needs TLS and a token. To get both, "
+                "add --secure with the name or IP address by which clients reach this machine, "
+                f"as in --secure {socket.gethostname()}."
+            )
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--listen") from None
     folder = DataFolder(data)
@@ -68,12 +103,18 @@ def main(
             click.echo(f"Backed up to {back_up.resolve()} (tables: {folder.back_up(back_up)})")
             return
         folder.claim()
-        _serve(listen, folder, Capacity(**limits), stop_with_stdin)
+        _serve(listen, hosts, folder, Capacity(**limits), stop_with_stdin)
     except FolderError as error:
         raise click.ClickException(str(error)) from None
 
 
-def _serve(listen: str, folder: DataFolder, capacity: Capacity, stop_with_stdin: bool) -> None:
+def _serve(
+    listen: str,
+    hosts: tuple[str, ...],
+    folder: DataFolder,
+    capacity: Capacity,
+    stop_with_stdin: bool,
+) -> None:
     # Imported late, so that --help does not load the compiler.
     import asyncio
 
@@ -81,6 +122,6 @@ def _serve(listen: str, folder: DataFolder, capacity: Capacity, stop_with_stdin:
 
     try:
         with suppress(KeyboardInterrupt):
-            asyncio.run(serve(listen, folder, capacity, stop_with_stdin))
+            asyncio.run(serve(listen, hosts, folder, capacity, stop_with_stdin))
     except ListenError as error:
         raise click.ClickException(str(error)) from None

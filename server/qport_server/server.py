@@ -5,6 +5,7 @@ import gc
 import signal
 import sys
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 
 import grpc
@@ -26,8 +27,16 @@ class ListenError(Exception):
     pass
 
 
-async def serve(listen: str, folder: DataFolder, capacity: Capacity, stop_with_stdin: bool) -> None:
+async def serve(
+    listen: str, hosts: Sequence[str], folder: DataFolder, capacity: Capacity, stop_with_stdin: bool
+) -> None:
+    """If `hosts` names this machine for others, then every client needs TLS and the token."""
     _allow_many_files()
+    access = None
+    if hosts:
+        from qport_server.access import Access
+
+        access = Access(folder.path, hosts)
     catalog = Catalog(folder, capacity)
     print(f"Data folder: {folder.path} (tables: {len(catalog.hosts)})", flush=True)
     warm_up()
@@ -40,9 +49,10 @@ async def serve(listen: str, folder: DataFolder, capacity: Capacity, stop_with_s
         learner_pb2.DESCRIPTOR.services_by_name["LearnerService"]: learner,
         tables_pb2.DESCRIPTOR.services_by_name["TableService"]: TableService(catalog),
     }
-    router = Router(server, capacity.streams)
+    router = Router(capacity.streams, access.token if access else None)
     for descriptor, implementation in services.items():
         router.add(descriptor, implementation)
+    server.add_generic_rpc_handlers([router])
     names = [descriptor.full_name for descriptor in services]
     checks = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
@@ -52,12 +62,21 @@ async def serve(listen: str, folder: DataFolder, capacity: Capacity, stop_with_s
         [*names, health.SERVICE_NAME, reflection.SERVICE_NAME], server
     )
     try:
-        port = server.add_insecure_port(listen)
+        if access:
+            port = server.add_secure_port(listen, access.credentials)
+        else:
+            port = server.add_insecure_port(listen)
     except RuntimeError:
         raise ListenError(
             f"Cannot listen on {listen}: the port is taken, or the address is not this machine's. "
             "Stop the other server, or pass another --listen."
         ) from None
+    if access:
+        access.write_scripts(port)
+        print(
+            f"Clients need TLS and a token. Copy {access.invite} to their machines, "
+            "and there run `source invite/env.sh`."
+        )
 
     stop = _stop_request(stop_with_stdin)
     await server.start()

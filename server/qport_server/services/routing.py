@@ -4,10 +4,11 @@ A method takes a request, or an async iterator of them, and the call's context. 
 or yields several. A reply may be a message or its bytes, as `qport_api.columns.pack` makes them.
 """
 
+import hmac
 import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
-from typing import Any
+from typing import Any, TypeAlias
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
@@ -17,6 +18,7 @@ from google.protobuf.message_factory import GetMessageClass
 from qport_server.refusals import Refusal, invalid, past_limit
 
 Context = grpc.aio.ServicerContext[Any, Any]
+Handler: TypeAlias = "grpc.RpcMethodHandler[Any, Any]"
 
 _HANDLER_KINDS: dict[tuple[bool, bool], Callable[..., Any]] = {
     (False, False): grpc.unary_unary_rpc_method_handler,
@@ -26,20 +28,45 @@ _HANDLER_KINDS: dict[tuple[bool, bool], Callable[..., Any]] = {
 }
 
 
-class Router:
-    def __init__(self, server: grpc.aio.Server, max_streams: int) -> None:
-        self._server, self._max_streams = server, max_streams
-        self._streams = 0
+def _turning_away(cause: str) -> Handler:
+    async def handle(_: object, context: Context) -> None:
+        await context.abort(
+            grpc.StatusCode.UNAUTHENTICATED,
+            f"{cause} Nothing was read or changed. Set QPORT_TOKEN to the token in the server's "
+            "invite folder, as `source invite/env.sh` does.",
+        )
+
+    return grpc.stream_stream_rpc_method_handler(handle)
+
+
+_NO_TOKEN = _turning_away("This server needs a token, and the call carried none.")
+_WRONG_TOKEN = _turning_away("The call's token is not this server's.")
+
+
+class Router(grpc.GenericRpcHandler):
+    """If there is a token, every call to the services added here must carry it."""
+
+    def __init__(self, max_streams: int, token: str | None) -> None:
+        self._max_streams, self._streams = max_streams, 0
+        self._authorization = f"Bearer {token}".encode() if token else None
+        self._handlers: dict[str, Handler] = {}
 
     def add(self, service: ServiceDescriptor, implementation: object) -> None:
-        handlers = {}
         for method in service.methods:
             answer = getattr(implementation, re.sub(r"\B([A-Z])", r"_\1", method.name).lower())
             kind = _HANDLER_KINDS[method.client_streaming, method.server_streaming]
-            handlers[method.name] = kind(self._handler(method, answer), None, _serialize)
-        self._server.add_generic_rpc_handlers(
-            [grpc.method_handlers_generic_handler(service.full_name, handlers)]
-        )
+            path = f"/{service.full_name}/{method.name}"
+            self._handlers[path] = kind(self._handler(method, answer), None, _serialize)
+
+    def service(self, handler_call_details: grpc.HandlerCallDetails) -> "Handler | None":
+        """gRPC asks this for each call, before it reads the request."""
+        handler = self._handlers.get(handler_call_details.method)
+        if handler is None or self._authorization is None:
+            return handler
+        given = dict(handler_call_details.invocation_metadata or ()).get("authorization")
+        if not isinstance(given, str):
+            return _NO_TOKEN
+        return handler if hmac.compare_digest(given.encode(), self._authorization) else _WRONG_TOKEN
 
     def _handler(self, method: MethodDescriptor, answer: Callable[..., Any]) -> Callable[..., Any]:
         kind = GetMessageClass(method.input_type)
