@@ -1,0 +1,108 @@
+"""The server as a program, and the contract as a file."""
+
+import re
+import signal
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import grpc
+import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
+    ProtoReflectionDescriptorDatabase,
+)
+
+from harness import refusal, server_command
+from qport_api import wire
+from qport_api.v1 import learner_pb2, learner_pb2_grpc
+
+# Clients were generated from these names and numbers, so they never change.
+CORE = {
+    "Feature": "name count bins",
+    "Settings": "algorithm learning_rate discount epsilon seed",
+    "Observation": "features key legal_actions",
+    "ChosenAction": "index name",
+    "Transition": "observation action reward next_observation terminated truncated",
+    "OpenTableRequest": "table features actions settings",
+    "OpenTableResponse": "created transitions",
+    "SelectActionRequest": "table observation greedy",
+    "SelectActionResponse": "action values probabilities",
+    "UpdateRequest": "table transition game_id",
+    "UpdateResponse": "value",
+    "PlayRequest": "table evaluate features keys rewards terminated truncated legal game_ids "
+    "abandoned seed",
+    "PlayResponse": "actions",
+}
+
+
+def fails_to_start(address, data):
+    result = subprocess.run(server_command(address, data), input="", capture_output=True, text=True)
+    assert result.returncode == 1
+    assert "Traceback" not in result.stderr
+    return result.stderr
+
+
+def test_the_core_fields_keep_their_numbers():
+    for message, names in CORE.items():
+        fields = learner_pb2.DESCRIPTOR.message_types_by_name[message].fields_by_number
+        assert [fields[number + 1].name for number in range(len(names.split()))] == names.split()
+
+
+def test_declared_floors_are_those_that_the_generated_code_demands():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    protobuf = re.search(r"Python Version: (\S+)", Path(learner_pb2.__file__).read_text())[1]
+    assert f"protobuf>={protobuf}" in project["dependencies"]
+    assert f"grpcio>={learner_pb2_grpc.GRPC_GENERATED_VERSION}" in project["dependencies"]
+
+
+def test_the_server_allows_pings_more_often_than_clients_send_them():
+    allowed = dict(wire.SERVER_OPTIONS)["grpc.http2.min_ping_interval_without_data_ms"]
+    assert allowed < 10_000 <= dict(wire.CLIENT_OPTIONS)["grpc.keepalive_time_ms"]
+
+
+def test_health_and_reflection_answer(server):
+    for service in "", "qport.v1.LearnerService":
+        request = health_pb2.HealthCheckRequest(service=service)
+        reply = health_pb2_grpc.HealthStub(server.channel).Check(request)
+        assert reply.status == health_pb2.HealthCheckResponse.SERVING
+    database = ProtoReflectionDescriptorDatabase(server.channel)
+    assert "qport.v1.LearnerService" in database.get_services()
+    assert database.FindFileContainingSymbol("qport.v1.PlayRequest").package == "qport.v1"
+
+
+def test_a_second_server_on_the_same_port_exits_with_an_error(server, tmp_path):
+    assert f"Cannot listen on {server.address}" in fails_to_start(server.address, tmp_path / "data")
+
+
+def test_a_second_server_on_the_same_folder_exits_with_an_error(server):
+    assert "Another server is using" in fails_to_start("127.0.0.1:0", server.data)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send these signals.")
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_stops_the_server_cleanly_with_a_stream_open(start_server, number):
+    server = start_server()
+    server.open("t")
+    stream = server.play("t")
+    stream.step(features=[0])
+    server.process.send_signal(number)
+    assert server.process.wait(60) == 0
+    assert refusal(stream.step, features=[0])[0] in ("UNAVAILABLE", "CANCELLED")
+    assert server.log.read_text() == ""
+    assert not list(server.data.glob("*-wal"))
+
+
+def test_deleting_asks_first_and_ends_the_tables_streams(server, table, cli):
+    server.open(table)
+    with server.play(table) as stream:
+        stream.step(features=[0])
+        cli("delete", table, input="n\n", fails=True)
+        stream.step(features=[0])
+        assert "in 1 steps?" in cli("delete", table, input="y\n").output
+        with pytest.raises(grpc.RpcError, match="was deleted") as ended:
+            next(stream.replies)
+    assert ended.value.code().name == "NOT_FOUND"
+    assert not list(server.data.glob(f"*{table}*"))
+    assert server.open(table).created
