@@ -43,11 +43,14 @@ class Group:
         self.scores = np.zeros(size)
         self.steps = np.zeros(size, np.int64)
         self.states: Floats | NDArray[np.str_] = np.zeros(0)
+        self.legal: Bools | None = None
 
     def keep(self, games: Ints) -> None:
         """Go on with only these games."""
         for name in ("ids", "running", "actions", "scores", "steps", "states"):
             setattr(self, name, getattr(self, name)[games])
+        if self.legal is not None:
+            self.legal = self.legal[games]
 
 
 class Crowd:
@@ -99,7 +102,7 @@ class Crowd:
         if self._recorder:
             self._recorder.add(group, entries)
         group.actions = np.asarray(reply.actions, np.int64)
-        group.states = entries.states
+        group.states, group.legal = entries.states, entries.legal
         group.scores += entries.rewards
         group.steps += 1
         starting = np.flatnonzero(~group.running)
@@ -126,10 +129,12 @@ class Crowd:
                     observations = pack(pb.Observations, features=states)
                 else:
                     observations = pb.Observations(keys=states.tolist()).SerializeToString()
+                all_legal = np.ones((len(games), len(self._session.plan.actions)), bool)
+                legal = all_legal if group.legal is None else group.legal[games]
                 running = pack(
                     pb.RunningGames,
                     game_ids=group.ids[games],
-                    observations=observations,
+                    observations=observations + pack(pb.Observations, legal=legal),
                     actions=group.actions[games],
                     scores=group.scores[games],
                     steps=group.steps[games],

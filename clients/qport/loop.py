@@ -197,6 +197,6 @@ def _entries(
         np.asarray(terminated, bool),
         np.asarray(truncated, bool),
         np.asarray(info["abandoned"], bool) if "abandoned" in info else None,
-        np.asarray(info["action_mask"], bool) if "action_mask" in info else None,
+        np.array(info["action_mask"], bool) if "action_mask" in info else None,
         {name: np.asarray(info[name], float) for name in figures if ending and name in info},
     )

@@ -68,8 +68,8 @@ class WaitingPlayer:
         self._session = session
         self._stream = Stream(session, pb.PlayResponse, self._opening)
         self._unread: State = [0.0] * len(session.plan.features) or ""
-        # Each unfinished game's last state, action, score and steps, to resume it with.
-        self._running: dict[int, tuple[State, int, float, int]] = {}
+        # Each unfinished game's last state, legal actions, action, score and steps, to resume it with.
+        self._running: dict[int, tuple[State, Mask, int, float, int]] = {}
 
     def step(
         self,
@@ -98,8 +98,8 @@ class WaitingPlayer:
         self.unseen += reply.unseen
         last = self._running.pop(game, None)
         if ending == RUNNING:
-            score, steps = (last[2] + reward, last[3] + 1) if last else (0.0, 0)
-            self._running[game] = state, action, score, steps
+            score, steps = (last[3] + reward, last[4] + 1) if last else (0.0, 0)
+            self._running[game] = state, legal, action, score, steps
         return action
 
     def close(self) -> None:
@@ -108,7 +108,8 @@ class WaitingPlayer:
     def _opening(self) -> bytes:
         request = opening(self._session)
         resume = request.resume
-        for game, (state, action, score, steps) in self._running.items():
+        for game, (state, legal, action, score, steps) in self._running.items():
+            resume.observations.legal.extend(legal or [True] * len(self._session.plan.actions))
             if isinstance(state, str):
                 resume.observations.keys.append(state)
             else:

@@ -13,6 +13,7 @@ class Batch(NamedTuple):
 
     games: Ints
     states: Ints
+    legal: Bools
     # NO_ACTION where an entry is no transition: it only starts or abandons an episode.
     actions: Ints
     rewards: Floats

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from qport_api.columns import Endings, Floats, Ints, Words
+from qport_api.columns import Bools, Endings, Floats, Ints, Words
 from qport_api.compiler import compiled
 from qport_api.endings import ABANDONED, RUNNING, TERMINATED
 from qport_server import history
-from qport_server.batch import NO_ACTION, Batch
+from qport_server.batch import NO_ACTION, Batch, legal_at
 from qport_server.index import NONE, Index
 from qport_server.storage.sheets import Marks, Sheets, touch
 
@@ -21,6 +21,8 @@ class Games:
         self._sheet = sheets.open("games", (MEMORY + memory_width,), np.float64)
         self._sheet.resize(len(self._ids) + 1)
         self.limit = limit
+        # The actions that were not legal at each game's last step, once any game has barred one.
+        self._barred: Bools | None = None
         self._clock = float(self._sheet.used[:, _HEARD].max())
 
     @property
@@ -45,6 +47,16 @@ class Games:
     def remember(self, games: Ints, states: Ints, actions: Ints, endings: Endings) -> None:
         _remember(self._sheet.rows, games, states, actions, endings)
 
+    def swap_legal(self, games: Ints, legal: Bools, all_legal: Bools) -> Bools:
+        """Keep the games' legal actions, and return those that they last chose from."""
+        if self._barred is None:
+            if legal is all_legal:
+                return all_legal
+            self._barred = ~all_legal
+        if (missing := len(self._sheet.rows) - len(self._barred)) > 0:
+            self._barred = np.pad(self._barred, ((0, missing), (0, 0)))
+        return _swap_legal(self._barred, games, legal)
+
     def resume(self, games: Ints, scores: Floats, steps: Words) -> None:
         self._sheet.rows[games, _SCORE] = scores
         self._sheet.rows[games, _STEPS] = steps
@@ -67,7 +79,10 @@ class Games:
         episodes = history.abandoned(rows[idle, _SCORE], rows[idle, _STEPS])
         kept = np.sort(playing[:keep])
         self._ids.keep(kept)
-        self._sheet.replace(rows[np.append(NONE, kept)])
+        kept = np.append(NONE, kept)
+        self._sheet.replace(rows[kept])
+        if self._barred is not None:
+            self._barred = self._barred[kept]
         return episodes
 
     @property
@@ -95,6 +110,17 @@ def _remember(rows: Floats, games: Ints, states: Ints, actions: Ints, endings: E
         rows[game, _PLAYING] = endings[entry] == RUNNING
         rows[game, _STATE] = states[entry]
         rows[game, _ACTION] = actions[entry]
+
+
+@compiled
+def _swap_legal(barred: Bools, games: Ints, legal: Bools) -> Bools:
+    last = np.empty((len(games), barred.shape[1]), np.bool_)
+    for entry in range(len(games)):
+        game, allowed = games[entry], legal_at(legal, entry)
+        for action in range(barred.shape[1]):
+            last[entry, action] = not barred[game, action]
+            barred[game, action] = not allowed[action]
+    return last
 
 
 @compiled

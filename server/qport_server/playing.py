@@ -49,7 +49,8 @@ class Playing:
         resent = table.stamps.is_resend(stamp)
         next_states = table.find_states(seen.names, endings, TERMINATED, add=not greedy)
 
-        batch = Batch(games, states, actions, rewards, next_states, seen.legal, endings)
+        legal = self._games.swap_legal(games, seen.legal, table.all_legal)
+        batch = Batch(games, states, legal, actions, rewards, next_states, seen.legal, endings)
         table.absorb(batch, self._games, self.run, figures, stamp, resent)
         self._requests += 1
         chance = (
@@ -97,6 +98,7 @@ class Playing:
         games = self._number(np.asarray(running.game_ids, np.uint64))
         self._games.remember(games, states, actions, endings)
         self._games.resume(games, scores, steps)
+        self._games.swap_legal(games, seen.legal, table.all_legal)
         self._resume = None
 
     def _unseen(self, states: Ints, endings: Endings) -> bytes:

@@ -37,7 +37,7 @@ def teach(table: Table, request: pb.LearnRequest, run: RunLabel) -> tuple[Batch,
 
     # These games are stored, so a resend finds them moved along already.
     games = table.games.numbers(ids, ((ids == 0) | resent).view(np.uint8))
-    batch = Batch(games, states, actions, rewards, next_states, after.legal, endings)
+    batch = Batch(games, states, before.legal, actions, rewards, next_states, after.legal, endings)
     table.absorb(batch, table.games, run, figures, request.stamp, resent)
     if table.games.crowded:
         table.record(table.games.tidy(table.games.limit), RunLabel(0, "", False), {})

@@ -49,13 +49,21 @@ class _AlgorithmEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Algorithm.V
     ALGORITHM_Q_LEARNING: _Algorithm.ValueType  # 1
     """Uses learning_rate, discount and epsilon, which default to 0.1, 0.99 and 0.1."""
     ALGORITHM_PLANNER: _Algorithm.ValueType  # 2
-    """Learns a model of the game and plans on it between steps."""
+    """Learns a model of the game and plans on it between steps. Uses discount, epsilon and
+    planning_steps.
+    """
     ALGORITHM_POLICY_GRADIENT: _Algorithm.ValueType  # 3
-    """A softmax actor-critic, for games whose best policy is random."""
+    """A softmax actor-critic, for games whose best policy is random. Uses learning_rate, discount
+    and trace_decay.
+    """
     ALGORITHM_EXPECTED_SARSA: _Algorithm.ValueType  # 4
-    """Expected SARSA(lambda): learns the value of the policy it follows, exploration included."""
+    """Expected SARSA(lambda): learns the value of the policy it follows, exploration included.
+    Uses the settings of Q-learning, and trace_decay.
+    """
     ALGORITHM_DOUBLE_Q_LEARNING: _Algorithm.ValueType  # 5
-    """Keeps two estimates, so that noisy rewards do not inflate the values."""
+    """Keeps two estimates, so that noisy rewards do not inflate the values. Uses the settings of
+    Q-learning.
+    """
 
 class Algorithm(_Algorithm, metaclass=_AlgorithmEnumTypeWrapper):
     """How a table learns."""
@@ -65,13 +73,21 @@ ALGORITHM_UNSPECIFIED: Algorithm.ValueType  # 0
 ALGORITHM_Q_LEARNING: Algorithm.ValueType  # 1
 """Uses learning_rate, discount and epsilon, which default to 0.1, 0.99 and 0.1."""
 ALGORITHM_PLANNER: Algorithm.ValueType  # 2
-"""Learns a model of the game and plans on it between steps."""
+"""Learns a model of the game and plans on it between steps. Uses discount, epsilon and
+planning_steps.
+"""
 ALGORITHM_POLICY_GRADIENT: Algorithm.ValueType  # 3
-"""A softmax actor-critic, for games whose best policy is random."""
+"""A softmax actor-critic, for games whose best policy is random. Uses learning_rate, discount
+and trace_decay.
+"""
 ALGORITHM_EXPECTED_SARSA: Algorithm.ValueType  # 4
-"""Expected SARSA(lambda): learns the value of the policy it follows, exploration included."""
+"""Expected SARSA(lambda): learns the value of the policy it follows, exploration included.
+Uses the settings of Q-learning, and trace_decay.
+"""
 ALGORITHM_DOUBLE_Q_LEARNING: Algorithm.ValueType  # 5
-"""Keeps two estimates, so that noisy rewards do not inflate the values."""
+"""Keeps two estimates, so that noisy rewards do not inflate the values. Uses the settings of
+Q-learning.
+"""
 Global___Algorithm: _TypeAlias = Algorithm  # noqa: Y015
 
 @_typing.final
@@ -163,7 +179,7 @@ class Settings(_message.Message):
     table has, and a set one that differs is refused with FAILED_PRECONDITION.
 
     A field that the algorithm does not use is refused with INVALID_ARGUMENT, as is one that the
-    server does not know. OpenTableResponse.settings shows what an algorithm uses.
+    server does not know. OpenTableResponse.settings shows an algorithm's defaults.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -832,7 +848,7 @@ class RunningGames(_message.Message):
     def game_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
     @_builtins.property
     def observations(self) -> Global___Observations:
-        """The last answered observation of each game."""
+        """The last answered observation of each game, with the actions that were legal in it."""
 
     @_builtins.property
     def actions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
