@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 
 from qport.errors import QportError
-from qport_api.states import StateSpace
+from qport_api.limits import KEY_BYTES
+from qport_api.states import NO_BIN, StateSpace, bin_of
 from qport_api.v1.learner_pb2 import Feature
 
 # The features' numbers in the table's order, or a key.
 State = list[float] | str
 Mask = list[bool] | None
+# What tells a state from every other: its features' bins, or its key.
+Name = tuple[int, ...] | str
 
 
 class Reader:
@@ -19,6 +22,7 @@ class Reader:
         self.space = StateSpace(features)
         self.actions = list(actions)
         self._names = self.space.names
+        self._edges = [self.space.edges] * len(self._names)
 
     def observation(self, observation: Any) -> State:
         """Take features by name, in order, or alone if there is only one; or else a key."""
@@ -50,6 +54,17 @@ class Reader:
             f"features ({', '.join(names)}) and nothing else, by name or in that order."
         )
 
+    def name(self, state: State) -> Name:
+        """Name the state as the server would, or refuse it as the server would."""
+        if isinstance(state, str):
+            return _checked_key(state)
+        space = self.space
+        bins = tuple(map(bin_of, state, space.sizes, self._edges, space.first_edges))
+        if NO_BIN in bins:
+            position = bins.index(NO_BIN)
+            raise QportError(space.explain(position, state[position]))
+        return bins
+
     def legal(self, names: Any) -> Mask:
         """Turn the names of the legal actions into a flag for each action. None allows all."""
         if names is None:
@@ -62,12 +77,33 @@ class Reader:
                 f"{unknown!r} is given as legal, but is not one of the table's actions "
                 f"({', '.join(self.actions)}). Give their names."
             )
-        if not allowed:
+        self.check_mask(mask)
+        return mask
+
+    def check_mask(self, mask: list[bool]) -> None:
+        if len(mask) != len(self.actions):
+            raise QportError(
+                f"The action mask has {len(mask)} flags, but the table has {len(self.actions)} "
+                "actions. Give one flag for each."
+            )
+        if True not in mask:
             raise QportError(
                 'No action is legal, but a game that goes on needs one. Allow one, such as "wait", '
                 "or end the episode."
             )
-        return mask
+
+
+def _checked_key(key: str) -> str:
+    try:
+        size = len(key.encode())
+    except UnicodeEncodeError:
+        raise QportError(f"The key {key!r} is not valid text. Write its bytes in hex.") from None
+    if not 0 < size <= KEY_BYTES:
+        raise QportError(
+            f"The key {key[:40]!r} takes {size:,} bytes, but must take from 1 to {KEY_BYTES:,}. "
+            "Name the state by the board as text, say, or by a hash of it."
+        )
+    return key
 
 
 def read_number(what: str, value: Any) -> float:

@@ -1,0 +1,119 @@
+"""The player of a game that does not wait for the server."""
+
+import random
+import secrets
+from collections.abc import Mapping
+from itertools import count
+
+from qport.errors import QportError
+from qport.local.courier import Courier
+from qport.local.replica import Replica
+from qport.observations import Mask, State
+from qport.player import Figures
+from qport.session import Session
+from qport_api.endings import ABANDONED, RUNNING, TERMINATED
+from qport_api.limits import FIGURES, MAGNITUDE, NAME_LENGTH
+from qport_api.policy import choose
+
+
+class LocalPlayer:
+    """Refuses a bad step itself: the server would refuse it later, and its whole batch with it."""
+
+    def __init__(self, session: Session) -> None:
+        self.unseen = 0
+        self._evaluating = session.plan.evaluate
+        self._reader = session.reader
+        self._all_legal = [True] * len(session.plan.actions)
+        self._draw = random.Random(session.seed).random
+        self._replica = Replica(len(session.plan.actions))
+        self._courier = Courier(session, self._replica)
+        # Each unfinished game's id, state, legal actions and action: the first half of a step.
+        self._running: dict[int, tuple[int, State, Mask, int]] = {}
+        # The whole table shares these ids. Ended games' are used again, so that it keeps few.
+        self._new_ids = count(1 + secrets.randbits(63))
+        self._free_ids: list[int] = []
+        self._figure_names: set[str] = set()
+
+    def step(
+        self,
+        game: int,
+        state: State | None,
+        reward: float,
+        ending: int,
+        legal: Mask,
+        figures: Figures,
+    ) -> int:
+        courier, replica = self._courier, self._replica
+        if len(courier.queue) >= courier.room:
+            courier.make_room()
+        last = self._running.get(game)
+        if last and not -MAGNITUDE <= reward <= MAGNITUDE:
+            raise _out_of_range("The reward", reward)
+        if legal is not None:
+            self._reader.check_mask(legal)
+        if ending != RUNNING or state is None:
+            self._end(game, state, reward, ending, legal, figures)
+            return 0
+        row = replica.rows.get(self._reader.name(state), replica.blank)
+        action = choose(
+            replica.values(row),
+            legal or self._all_legal,
+            replica.epsilon,
+            replica.softmax,
+            self._draw(),
+        )
+        if self._evaluating:
+            self.unseen += not any(replica.visits(row))
+        if last:
+            game_id = last[0]
+            courier.queue += (*last, reward, state, legal, RUNNING, None)
+        else:
+            game_id = self._free_ids.pop() if self._free_ids else next(self._new_ids)
+        self._running[game] = game_id, state, legal, action
+        return action
+
+    def close(self) -> None:
+        for game in list(self._running):
+            self._end(game, None, 0.0, ABANDONED, None, None)
+        self._courier.close()
+
+    def _end(
+        self,
+        game: int,
+        state: State | None,
+        reward: float,
+        ending: int,
+        legal: Mask,
+        figures: Figures,
+    ) -> None:
+        if state is not None and ending < TERMINATED:
+            self._reader.name(state)
+        if figures:
+            self._check_figures(figures)
+        if last := self._running.pop(game, None):
+            # Where nothing follows, the next state only keeps its place in the column.
+            self._courier.queue += (*last, reward, state or last[1], legal, ending, figures)
+            self._free_ids.append(last[0])
+
+    def _check_figures(self, figures: Mapping[str, float]) -> None:
+        for name, value in figures.items():
+            if not 0 < len(name) <= NAME_LENGTH or not name.isprintable():
+                raise QportError(
+                    f"{name!r} cannot be a figure's name. "
+                    f"Use 1 to {NAME_LENGTH} printable characters."
+                )
+            if not -MAGNITUDE <= value <= MAGNITUDE:
+                raise _out_of_range(f'The figure "{name}"', value)
+        if len(names := self._figure_names.union(figures)) > FIGURES:
+            raise QportError(
+                f"This run would have {len(names)} figures, and the limit is {FIGURES}. "
+                "Use the same few names in every episode."
+            )
+        self._figure_names = names
+
+
+def _out_of_range(what: str, value: float) -> QportError:
+    return QportError(
+        f"{what} is {value}, but it must be a finite number between -{MAGNITUDE} and {MAGNITUDE}. "
+        "Check how the game computes it."
+    )
