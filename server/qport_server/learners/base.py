@@ -4,12 +4,15 @@ A table's cells are `cells[state, layer, action]`. State 0 is none: it follows a
 and stands for every unseen state, so it must stay zero.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numba.extending import register_jitable
 
 from qport_api import policy
 from qport_api.columns import Bools, Floats
-from qport_api.compiler import compiled, inlined
+from qport_api.compiler import Function, compiled, inlined
 from qport_api.endings import RUNNING, TERMINATED
 from qport_api.v1.learner_pb2 import Settings
 from qport_server.batch import NO_ACTION, Batch, legal_at
@@ -25,12 +28,15 @@ for shared in (policy.best_value, policy.weight, policy.choose):
 VALUES, VISITS = 0, 1
 # The rows of a table's `rates`. Each holds a start, an end, and the steps between them.
 LEARNING_RATE, EPSILON, DISCOUNT = range(3)
+# Far above any sum of rewards, and small enough to square.
+LARGEST = 1e150
 
 
 class Step(NamedTuple):
     """One transition, already counted in VISITS, with the settings as they stand for it."""
 
     state: int
+    legal: Bools
     action: int
     reward: float
     next_state: int
@@ -54,7 +60,10 @@ class Learner:
     defaults: ClassVar[Settings]
     # `staticmethod(in_order(update))`
     learn: ClassVar[Callable[..., None]]
-    layers: ClassVar[int] = 2
+    # A name for each layer of the cells.
+    layer_names: ClassVar[tuple[str, ...]] = ("values", "visits")
+    # What `arrays` returns, each with the names of its columns.
+    array_columns: ClassVar[Mapping[str, tuple[str, ...]]] = {}
     # The layer that training chooses from.
     explores_by: ClassVar[int] = VALUES
     # Whether actions are drawn from a softmax of the values, not from the best of them.
@@ -62,7 +71,7 @@ class Learner:
     # How many numbers it keeps for each running episode.
     memory_width: ClassVar[int] = 0
     # Whether it learns rightly from actions that a slightly stale policy chose.
-    tolerates_staleness: ClassVar[bool] = True
+    tolerates_staleness: bool = True
 
     def __init__(self, sheets: Sheets, settings: Settings, actions: int) -> None:
         """A learner that keeps more than cells opens its own sheets here."""
@@ -70,6 +79,56 @@ class Learner:
     def own(self, steps: int) -> Any:
         """Make room for this many steps, and return what else the update needs."""
         return 0
+
+    @property
+    def layers(self) -> int:
+        return len(self.layer_names)
+
+    def arrays(self) -> dict[str, Floats]:
+        """Return what it knows besides the cells."""
+        return {}
+
+    def take(self, arrays: Mapping[str, Floats], cells: Floats) -> None:
+        """Hold these arrays, whose shapes are right. Raise ValueError if their numbers are not."""
+
+    def dump(self) -> dict[str, Floats]:
+        """Return copies of its arrays' columns, for an export. They refer to states by number."""
+        return {
+            f"{name}.{column}": array[:, place].copy()
+            for name, array in self.arrays().items()
+            for place, column in enumerate(self.array_columns[name])
+        }
+
+    def restore(self, columns: Mapping[str, Floats], cells: Floats) -> None:
+        """Take back a dump, beside these cells. Raise ValueError if it cannot be a real one."""
+        for name in sorted(columns.keys() ^ self.dump().keys()):
+            fault = "unknown" if name in columns else "missing"
+            raise ValueError(f"the column {name!r} is {fault}")
+        for name, numbers in {"cells": cells, **columns}.items():
+            if not (np.abs(numbers) <= LARGEST).all():
+                raise ValueError(f"a number in {name!r} is not between -{LARGEST} and {LARGEST}")
+        arrays = {}
+        for name, names in self.array_columns.items():
+            parts = [columns[f"{name}.{column}"] for column in names]
+            if len({len(part) for part in parts}) > 1:
+                raise ValueError(f"the columns of {name!r} differ in length")
+            arrays[name] = np.column_stack(parts)
+        self.take(arrays, cells)
+
+    def adopt(self, cells: Floats) -> None:
+        """Fill the further layers of cells that hold only another learner's values and visits.
+
+        Raise ValueError if this learner cannot go on from those.
+        """
+
+
+def lean(function: Function) -> Function:
+    """Like `inlined`, for a function that neither makes nor returns an array.
+
+    It skips numba's counting of references, which would take most of the planner's time.
+    """
+    register_jitable(forceinline=True, error_model="numpy", _nrt=False)(function)
+    return function
 
 
 @inlined
@@ -82,7 +141,7 @@ def scheduled(rates: Floats, setting: int, steps: float) -> float:
 
 def in_order(update: Update) -> Callable[..., None]:
     """Compile the loop that gives `update` each transition of a batch, first to last."""
-    inlined(update)
+    lean(update)
 
     def learn(
         cells: Floats,
@@ -99,6 +158,7 @@ def in_order(update: Update) -> Callable[..., None]:
             if action != NO_ACTION:
                 step = Step(
                     state,
+                    legal_at(batch.legal, entry),
                     action,
                     batch.rewards[entry],
                     batch.next_states[entry],

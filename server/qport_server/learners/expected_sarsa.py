@@ -1,0 +1,49 @@
+"""Expected SARSA(lambda) (van Seijen and others, 2009), with replacing traces."""
+
+from qport_api.columns import Bools, Floats
+from qport_api.policy import best_value
+from qport_api.v1.learner_pb2 import Settings
+from qport_server.learners import traces
+from qport_server.learners.base import LARGEST, VALUES, Learner, Step, in_order, lean
+from qport_server.storage.sheets import Marks, Sheets, touch
+
+
+@lean
+def expected_value(values: Floats, legal: Bools, epsilon: float) -> float:
+    """What an epsilon-greedy choice from these values is worth."""
+    total, count = 0.0, 0
+    for action in range(len(values)):
+        if legal[action]:
+            total += values[action]
+            count += 1
+    return (1 - epsilon) * best_value(values, legal) + epsilon * total / count
+
+
+def update(cells: Floats, marks: Marks, step: Step, trace_decay: float) -> None:
+    future = 0.0
+    if not step.terminated:
+        future = expected_value(cells[step.next_state, VALUES], step.next_legal, step.epsilon)
+    error = step.reward + step.discount * future - cells[step.state, VALUES, step.action]
+    actions, decay, eligibility = cells.shape[2], step.discount * trace_decay, 1.0
+    for place in range(traces.remember(step, actions, decay, True)):
+        if step.memory[place]:
+            state, action = divmod(int(step.memory[place]), actions)
+            value = cells[state, VALUES, action] + step.learning_rate * error * eligibility
+            # Long traces with large steps can diverge, above all on another policy's play.
+            cells[state, VALUES, action] = min(max(value, -LARGEST), LARGEST)
+            touch(marks, state)
+        eligibility *= decay
+
+
+class ExpectedSarsa(Learner):
+    defaults = Settings(learning_rate=0.1, discount=0.99, epsilon=0.1, trace_decay=0.5)
+    learn = staticmethod(in_order(update))
+    memory_width = traces.LENGTH
+
+    def __init__(self, sheets: Sheets, settings: Settings, actions: int) -> None:
+        self._trace_decay = settings.trace_decay
+        # Without traces its target does not depend on how the later actions were chosen.
+        self.tolerates_staleness = not settings.trace_decay
+
+    def own(self, steps: int) -> float:
+        return self._trace_decay

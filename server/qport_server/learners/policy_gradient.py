@@ -1,0 +1,87 @@
+"""A softmax actor-critic, with traces for the actor (Sutton and Barto, 2018, chapter 13).
+
+Its values are the actor's preferences. Where states are aliased the critic cannot tell how good
+the next one is, so the traces carry what really followed back to the actions that led there.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import ClassVar
+
+import numpy as np
+
+from qport_api.columns import Floats
+from qport_api.policy import best_value
+from qport_api.v1.learner_pb2 import Settings
+from qport_server.learners import traces
+from qport_server.learners.base import VALUES, Learner, Step, in_order
+from qport_server.storage.sheets import Marks, Sheets, touch
+
+# The critic's value stands at the first action. CHANCES is the policy at the state's last visit.
+CRITIC, CHANCES = 2, 3
+_STEPS, _SIZE = range(2)
+_ERRORS_AVERAGED = 1_000
+
+
+def update(cells: Floats, marks: Marks, step: Step, own: tuple[float, Floats]) -> None:
+    trace_decay, errors = own
+    future = cells[step.next_state, CRITIC, 0]
+    error = step.reward + step.discount * future - cells[step.state, CRITIC, 0]
+    cells[step.state, CRITIC, 0] += step.learning_rate * error
+
+    actions, total = cells.shape[2], 0.0
+    preferences, chances = cells[step.state, VALUES], cells[step.state, CHANCES]
+    best = best_value(preferences, step.legal)
+    for action in range(actions):
+        chances[action] = math.exp(preferences[action] - best) if step.legal[action] else 0.0
+        total += chances[action]
+    for action in range(actions):
+        chances[action] /= total
+
+    # The actor's step is measured in typical errors, and shrinks as the trace lengthens, so that
+    # one learning rate suits any scale of reward and any trace decay.
+    errors[_STEPS] = min(errors[_STEPS] + 1, _ERRORS_AVERAGED)
+    mean_square = errors[_SIZE] ** 2 + (error**2 - errors[_SIZE] ** 2) / errors[_STEPS]
+    errors[_SIZE] = math.sqrt(mean_square)
+    decay = step.discount * trace_decay
+    push = step.learning_rate * error / errors[_SIZE] if errors[_SIZE] else 0.0
+    push *= math.sqrt(max(1 - decay**2, 1 / traces.LENGTH))
+
+    for place in range(traces.remember(step, actions, decay, False)):
+        if step.memory[place]:
+            state, taken = divmod(int(step.memory[place]), actions)
+            for action in range(actions):
+                gradient = (action == taken) - cells[state, CHANCES, action]
+                cells[state, VALUES, action] += push * gradient
+            touch(marks, state)
+        push *= decay
+
+
+class PolicyGradient(Learner):
+    defaults = Settings(learning_rate=0.05, discount=0.99, trace_decay=0.9)
+    learn = staticmethod(in_order(update))
+    layer_names = (*Learner.layer_names, "critic", "chances")
+    array_columns: ClassVar = {"errors": ("steps", "root_mean_square")}
+    softmax = True
+    memory_width = traces.LENGTH
+    tolerates_staleness = False
+
+    def __init__(self, sheets: Sheets, settings: Settings, actions: int) -> None:
+        self._trace_decay = settings.trace_decay
+        self._errors = sheets.open("errors", (2,), np.float64)
+        self._errors.resize(1)
+
+    def own(self, steps: int) -> tuple[float, Floats]:
+        self._errors.touch(0, 1)
+        return self._trace_decay, self._errors.rows[0]
+
+    def arrays(self) -> dict[str, Floats]:
+        return {"errors": self._errors.used}
+
+    def take(self, arrays: Mapping[str, Floats], cells: Floats) -> None:
+        if len(arrays["errors"]) != 1 or (arrays["errors"] < 0).any():
+            raise ValueError('"errors" must be one row, with no negative number')
+        self._errors.replace(arrays["errors"])
+
+    def adopt(self, cells: Floats) -> None:
+        raise ValueError("policy gradient keeps preferences, which values cannot stand in for")
