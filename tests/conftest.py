@@ -1,4 +1,5 @@
 import json
+import os
 import uuid
 
 import pytest
@@ -8,6 +9,10 @@ from hypothesis import HealthCheck, settings
 
 from harness import Server
 from qport.cli import main
+
+# The tests' servers are their own, whatever invite the shell has taken up.
+for name in "QPORT_CA", "QPORT_TOKEN":
+    os.environ.pop(name, None)
 
 settings.register_profile(
     "seeded",

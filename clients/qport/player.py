@@ -68,7 +68,7 @@ class WaitingPlayer:
         self._session = session
         self._stream = Stream(session, pb.PlayResponse, self._opening)
         self._unread: State = [0.0] * len(session.plan.features) or ""
-        # Each unfinished game's last state, legal actions, action, score and steps, to resume it with.
+        # Each unfinished game's last state, legal actions, action, score and steps, for resuming.
         self._running: dict[int, tuple[State, Mask, int, float, int]] = {}
 
     def step(

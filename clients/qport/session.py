@@ -84,13 +84,16 @@ class Session:
         request.MergeFrom(self._request)
         return self.connection.call(self.connection.learner.OpenTable, request).client_id
 
+    def observation(self, observation: object, legal: object = None) -> pb.Observation:
+        state, mask = self.reader.observation(observation), self.reader.legal(legal)
+        allowed = [action for action, is_legal in enumerate(mask or ()) if is_legal]
+        if isinstance(state, str):
+            return pb.Observation(key=state, legal_actions=allowed)
+        return pb.Observation(features=state, legal_actions=allowed)
+
     def best(self, observation: object, legal: object = None) -> pb.SelectActionResponse:
         """Ask what the learned policy does here. Nothing is learned."""
-        state, mask = self.reader.observation(observation), self.reader.legal(legal)
-        seen = (
-            pb.Observation(key=state) if isinstance(state, str) else pb.Observation(features=state)
-        )
-        seen.legal_actions.extend(action for action, allowed in enumerate(mask or ()) if allowed)
+        seen = self.observation(observation, legal)
         request = pb.SelectActionRequest(table=self.plan.table, observation=seen, greedy=True)
         return self.connection.call(self.connection.learner.SelectAction, request)
 
