@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from qport_api.v1 import learner_pb2 as qport_dot_v1_dot_learner__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15qport/v1/tables.proto\x12\x08qport.v1\x1a\x16qport/v1/learner.proto\"\xaf\x01\n\x0cTableSummary\x12\x0c\n\x04name\x18\x01 \x01(\t\x12#\n\x08\x66\x65\x61tures\x18\x02 \x03(\x0b\x32\x11.qport.v1.Feature\x12\x0f\n\x07\x61\x63tions\x18\x03 \x03(\t\x12$\n\x08settings\x18\x04 \x01(\x0b\x32\x12.qport.v1.Settings\x12\x13\n\x0btransitions\x18\x05 \x01(\x04\x12\x0e\n\x06states\x18\x06 \x01(\x04\x12\x10\n\x08\x65pisodes\x18\x07 \x01(\x04\"\x13\n\x11ListTablesRequest\"<\n\x12ListTablesResponse\x12&\n\x06tables\x18\x01 \x03(\x0b\x32\x16.qport.v1.TableSummary\" \n\x0fGetTableRequest\x12\r\n\x05table\x18\x01 \x01(\t\"9\n\x10GetTableResponse\x12%\n\x05table\x18\x01 \x01(\x0b\x32\x16.qport.v1.TableSummary\"$\n\x13ListEpisodesRequest\x12\r\n\x05table\x18\x01 \x01(\t\"\xd6\x01\n\x14ListEpisodesResponse\x12\x1a\n\x03run\x18\x01 \x01(\x0b\x32\r.qport.v1.Run\x12\x12\n\nevaluation\x18\x02 \x01(\x08\x12\x10\n\x08\x65pisodes\x18\x03 \x03(\x01\x12\x12\n\nterminated\x18\x04 \x03(\x01\x12\x11\n\tabandoned\x18\x05 \x03(\x01\x12\x0e\n\x06scores\x18\x06 \x03(\x01\x12\r\n\x05steps\x18\x07 \x03(\x01\x12\x13\n\x0btransitions\x18\x08 \x03(\x01\x12!\n\x07\x66igures\x18\t \x03(\x0b\x32\x10.qport.v1.Figure\"#\n\x12\x44\x65leteTableRequest\x12\r\n\x05table\x18\x01 \x01(\t\"\x15\n\x13\x44\x65leteTableResponse2\xb7\x02\n\x0cTableService\x12G\n\nListTables\x12\x1b.qport.v1.ListTablesRequest\x1a\x1c.qport.v1.ListTablesResponse\x12\x41\n\x08GetTable\x12\x19.qport.v1.GetTableRequest\x1a\x1a.qport.v1.GetTableResponse\x12O\n\x0cListEpisodes\x12\x1d.qport.v1.ListEpisodesRequest\x1a\x1e.qport.v1.ListEpisodesResponse0\x01\x12J\n\x0b\x44\x65leteTable\x12\x1c.qport.v1.DeleteTableRequest\x1a\x1d.qport.v1.DeleteTableResponseB@\n\x08qport.v1B\x0bTablesProtoP\x01Z\x1aqport/gen/qport/v1;qportv1\xaa\x02\x08Qport.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15qport/v1/tables.proto\x12\x08qport.v1\x1a\x16qport/v1/learner.proto\"\x96\x02\n\x0cTableSummary\x12\x0c\n\x04name\x18\x01 \x01(\t\x12#\n\x08\x66\x65\x61tures\x18\x02 \x03(\x0b\x32\x11.qport.v1.Feature\x12\x0f\n\x07\x61\x63tions\x18\x03 \x03(\t\x12$\n\x08settings\x18\x04 \x01(\x0b\x32\x12.qport.v1.Settings\x12\x13\n\x0btransitions\x18\x05 \x01(\x04\x12\x0e\n\x06states\x18\x06 \x01(\x04\x12\x10\n\x08\x65pisodes\x18\x07 \x01(\x04\x12!\n\x07\x63lients\x18\x08 \x03(\x0b\x32\x10.qport.v1.Client\x12\x14\n\x0crecent_score\x18\t \x01(\x01\x12\x17\n\x0frecent_episodes\x18\n \x01(\r\x12\x13\n\x0bpreferences\x18\x0b \x01(\x08\"U\n\x06\x43lient\x12\n\n\x02id\x18\x01 \x01(\x06\x12\x0c\n\x04peer\x18\x02 \x01(\t\x12\x0c\n\x04game\x18\x03 \x01(\t\x12\x12\n\nevaluation\x18\x04 \x01(\x08\x12\x0f\n\x07\x65ntries\x18\x05 \x01(\x04\"#\n\x11ListTablesRequest\x12\x0e\n\x06scores\x18\x01 \x01(\x08\"<\n\x12ListTablesResponse\x12&\n\x06tables\x18\x01 \x03(\x0b\x32\x16.qport.v1.TableSummary\" \n\x0fGetTableRequest\x12\r\n\x05table\x18\x01 \x01(\t\"9\n\x10GetTableResponse\x12%\n\x05table\x18\x01 \x01(\x0b\x32\x16.qport.v1.TableSummary\"5\n\x13ListEpisodesRequest\x12\r\n\x05table\x18\x01 \x01(\t\x12\x0f\n\x07numbers\x18\x02 \x03(\r\"\xe6\x01\n\x14ListEpisodesResponse\x12\x1a\n\x03run\x18\x01 \x01(\x0b\x32\r.qport.v1.Run\x12\x12\n\nevaluation\x18\x02 \x01(\x08\x12\x10\n\x08\x65pisodes\x18\x03 \x03(\x01\x12\x12\n\nterminated\x18\x04 \x03(\x01\x12\x11\n\tabandoned\x18\x05 \x03(\x01\x12\x0e\n\x06scores\x18\x06 \x03(\x01\x12\r\n\x05steps\x18\x07 \x03(\x01\x12\x13\n\x0btransitions\x18\x08 \x03(\x01\x12!\n\x07\x66igures\x18\t \x03(\x0b\x32\x10.qport.v1.Figure\x12\x0e\n\x06number\x18\n \x01(\r\" \n\x0fListRunsRequest\x12\r\n\x05table\x18\x01 \x01(\t\"6\n\x10ListRunsResponse\x12\"\n\x04runs\x18\x01 \x03(\x0b\x32\x14.qport.v1.RunSummary\"\xae\x01\n\nRunSummary\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\x1a\n\x03run\x18\x02 \x01(\x0b\x32\r.qport.v1.Run\x12\x12\n\nevaluation\x18\x03 \x01(\x08\x12\x12\n\nterminated\x18\x04 \x01(\x04\x12\x11\n\ttruncated\x18\x05 \x01(\x04\x12\x11\n\tabandoned\x18\x06 \x01(\x04\x12\x12\n\nmean_score\x18\x07 \x01(\x01\x12\x12\n\nmean_steps\x18\x08 \x01(\x01\"7\n\x07\x42inSpan\x12\x0f\n\x07\x66\x65\x61ture\x18\x01 \x01(\r\x12\r\n\x05start\x18\x02 \x01(\r\x12\x0c\n\x04stop\x18\x03 \x01(\r\"\x8a\x01\n\x11ListStatesRequest\x12\r\n\x05table\x18\x01 \x01(\t\x12 \n\x05spans\x18\x02 \x03(\x0b\x32\x11.qport.v1.BinSpan\x12\x10\n\x08key_part\x18\x03 \x01(\t\x12#\n\x05order\x18\x04 \x01(\x0e\x32\x14.qport.v1.StateOrder\x12\r\n\x05limit\x18\x05 \x01(\r\"b\n\x12ListStatesResponse\x12\x10\n\x08matching\x18\x01 \x01(\x04\x12\x0c\n\x04\x62ins\x18\x02 \x03(\x07\x12\x0c\n\x04keys\x18\x03 \x03(\t\x12\x0e\n\x06values\x18\x04 \x03(\x01\x12\x0e\n\x06visits\x18\x05 \x03(\x01\"Q\n\x10MapPolicyRequest\x12\r\n\x05table\x18\x01 \x01(\t\x12\x0c\n\x04\x61xes\x18\x02 \x03(\r\x12 \n\x05spans\x18\x03 \x03(\x0b\x32\x11.qport.v1.BinSpan\"\x9c\x01\n\x11MapPolicyResponse\x12.\n\x04\x61xes\x18\x01 \x03(\x0b\x32 .qport.v1.MapPolicyResponse.Axis\x12\x0e\n\x06visits\x18\x02 \x03(\x01\x12\x0e\n\x06values\x18\x03 \x03(\x01\x12\x0f\n\x07\x61\x63tions\x18\x04 \x03(\x07\x12\x0e\n\x06shares\x18\x05 \x03(\x01\x1a\x16\n\x04\x41xis\x12\x0e\n\x06\x62ounds\x18\x01 \x03(\x07\" \n\x0f\x44iagnoseRequest\x12\r\n\x05table\x18\x01 \x01(\t\"7\n\x10\x44iagnoseResponse\x12#\n\x08\x66indings\x18\x01 \x03(\x0b\x32\x11.qport.v1.Finding\"6\n\x07\x46inding\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x10\n\x08\x65vidence\x18\x02 \x01(\t\x12\x0b\n\x03\x66ix\x18\x03 \x01(\t\"#\n\x12\x44\x65leteTableRequest\x12\r\n\x05table\x18\x01 \x01(\t\"\x15\n\x13\x44\x65leteTableResponse*f\n\nStateOrder\x12\x1b\n\x17STATE_ORDER_UNSPECIFIED\x10\x00\x12\x1d\n\x19STATE_ORDER_HIGHEST_VALUE\x10\x01\x12\x1c\n\x18STATE_ORDER_LOWEST_VALUE\x10\x02\x32\xcc\x04\n\x0cTableService\x12G\n\nListTables\x12\x1b.qport.v1.ListTablesRequest\x1a\x1c.qport.v1.ListTablesResponse\x12\x41\n\x08GetTable\x12\x19.qport.v1.GetTableRequest\x1a\x1a.qport.v1.GetTableResponse\x12O\n\x0cListEpisodes\x12\x1d.qport.v1.ListEpisodesRequest\x1a\x1e.qport.v1.ListEpisodesResponse0\x01\x12\x41\n\x08ListRuns\x12\x19.qport.v1.ListRunsRequest\x1a\x1a.qport.v1.ListRunsResponse\x12G\n\nListStates\x12\x1b.qport.v1.ListStatesRequest\x1a\x1c.qport.v1.ListStatesResponse\x12\x44\n\tMapPolicy\x12\x1a.qport.v1.MapPolicyRequest\x1a\x1b.qport.v1.MapPolicyResponse\x12\x41\n\x08\x44iagnose\x12\x19.qport.v1.DiagnoseRequest\x1a\x1a.qport.v1.DiagnoseResponse\x12J\n\x0b\x44\x65leteTable\x12\x1c.qport.v1.DeleteTableRequest\x1a\x1d.qport.v1.DeleteTableResponseB@\n\x08qport.v1B\x0bTablesProtoP\x01Z\x1aqport/gen/qport/v1;qportv1\xaa\x02\x08Qport.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,24 +33,52 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'qport_api.v1.tables_pb2', _
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\010qport.v1B\013TablesProtoP\001Z\032qport/gen/qport/v1;qportv1\252\002\010Qport.V1'
+  _globals['_STATEORDER']._serialized_start=1921
+  _globals['_STATEORDER']._serialized_end=2023
   _globals['_TABLESUMMARY']._serialized_start=60
-  _globals['_TABLESUMMARY']._serialized_end=235
-  _globals['_LISTTABLESREQUEST']._serialized_start=237
-  _globals['_LISTTABLESREQUEST']._serialized_end=256
-  _globals['_LISTTABLESRESPONSE']._serialized_start=258
-  _globals['_LISTTABLESRESPONSE']._serialized_end=318
-  _globals['_GETTABLEREQUEST']._serialized_start=320
-  _globals['_GETTABLEREQUEST']._serialized_end=352
-  _globals['_GETTABLERESPONSE']._serialized_start=354
-  _globals['_GETTABLERESPONSE']._serialized_end=411
-  _globals['_LISTEPISODESREQUEST']._serialized_start=413
-  _globals['_LISTEPISODESREQUEST']._serialized_end=449
-  _globals['_LISTEPISODESRESPONSE']._serialized_start=452
-  _globals['_LISTEPISODESRESPONSE']._serialized_end=666
-  _globals['_DELETETABLEREQUEST']._serialized_start=668
-  _globals['_DELETETABLEREQUEST']._serialized_end=703
-  _globals['_DELETETABLERESPONSE']._serialized_start=705
-  _globals['_DELETETABLERESPONSE']._serialized_end=726
-  _globals['_TABLESERVICE']._serialized_start=729
-  _globals['_TABLESERVICE']._serialized_end=1040
+  _globals['_TABLESUMMARY']._serialized_end=338
+  _globals['_CLIENT']._serialized_start=340
+  _globals['_CLIENT']._serialized_end=425
+  _globals['_LISTTABLESREQUEST']._serialized_start=427
+  _globals['_LISTTABLESREQUEST']._serialized_end=462
+  _globals['_LISTTABLESRESPONSE']._serialized_start=464
+  _globals['_LISTTABLESRESPONSE']._serialized_end=524
+  _globals['_GETTABLEREQUEST']._serialized_start=526
+  _globals['_GETTABLEREQUEST']._serialized_end=558
+  _globals['_GETTABLERESPONSE']._serialized_start=560
+  _globals['_GETTABLERESPONSE']._serialized_end=617
+  _globals['_LISTEPISODESREQUEST']._serialized_start=619
+  _globals['_LISTEPISODESREQUEST']._serialized_end=672
+  _globals['_LISTEPISODESRESPONSE']._serialized_start=675
+  _globals['_LISTEPISODESRESPONSE']._serialized_end=905
+  _globals['_LISTRUNSREQUEST']._serialized_start=907
+  _globals['_LISTRUNSREQUEST']._serialized_end=939
+  _globals['_LISTRUNSRESPONSE']._serialized_start=941
+  _globals['_LISTRUNSRESPONSE']._serialized_end=995
+  _globals['_RUNSUMMARY']._serialized_start=998
+  _globals['_RUNSUMMARY']._serialized_end=1172
+  _globals['_BINSPAN']._serialized_start=1174
+  _globals['_BINSPAN']._serialized_end=1229
+  _globals['_LISTSTATESREQUEST']._serialized_start=1232
+  _globals['_LISTSTATESREQUEST']._serialized_end=1370
+  _globals['_LISTSTATESRESPONSE']._serialized_start=1372
+  _globals['_LISTSTATESRESPONSE']._serialized_end=1470
+  _globals['_MAPPOLICYREQUEST']._serialized_start=1472
+  _globals['_MAPPOLICYREQUEST']._serialized_end=1553
+  _globals['_MAPPOLICYRESPONSE']._serialized_start=1556
+  _globals['_MAPPOLICYRESPONSE']._serialized_end=1712
+  _globals['_MAPPOLICYRESPONSE_AXIS']._serialized_start=1690
+  _globals['_MAPPOLICYRESPONSE_AXIS']._serialized_end=1712
+  _globals['_DIAGNOSEREQUEST']._serialized_start=1714
+  _globals['_DIAGNOSEREQUEST']._serialized_end=1746
+  _globals['_DIAGNOSERESPONSE']._serialized_start=1748
+  _globals['_DIAGNOSERESPONSE']._serialized_end=1803
+  _globals['_FINDING']._serialized_start=1805
+  _globals['_FINDING']._serialized_end=1859
+  _globals['_DELETETABLEREQUEST']._serialized_start=1861
+  _globals['_DELETETABLEREQUEST']._serialized_end=1896
+  _globals['_DELETETABLERESPONSE']._serialized_start=1898
+  _globals['_DELETETABLERESPONSE']._serialized_end=1919
+  _globals['_TABLESERVICE']._serialized_start=2026
+  _globals['_TABLESERVICE']._serialized_end=2614
 # @@protoc_insertion_point(module_scope)

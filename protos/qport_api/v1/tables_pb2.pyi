@@ -7,6 +7,7 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from qport_api.v1 import learner_pb2 as _learner_pb2
 import builtins as _builtins
 import sys
@@ -18,6 +19,26 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _StateOrder:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _StateOrderEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_StateOrder.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    STATE_ORDER_UNSPECIFIED: _StateOrder.ValueType  # 0
+    """The most visited."""
+    STATE_ORDER_HIGHEST_VALUE: _StateOrder.ValueType  # 1
+    STATE_ORDER_LOWEST_VALUE: _StateOrder.ValueType  # 2
+
+class StateOrder(_StateOrder, metaclass=_StateOrderEnumTypeWrapper):
+    """Which states come first."""
+
+STATE_ORDER_UNSPECIFIED: StateOrder.ValueType  # 0
+"""The most visited."""
+STATE_ORDER_HIGHEST_VALUE: StateOrder.ValueType  # 1
+STATE_ORDER_LOWEST_VALUE: StateOrder.ValueType  # 2
+Global___StateOrder: _TypeAlias = StateOrder  # noqa: Y015
 
 @_typing.final
 class TableSummary(_message.Message):
@@ -32,6 +53,10 @@ class TableSummary(_message.Message):
     TRANSITIONS_FIELD_NUMBER: _builtins.int
     STATES_FIELD_NUMBER: _builtins.int
     EPISODES_FIELD_NUMBER: _builtins.int
+    CLIENTS_FIELD_NUMBER: _builtins.int
+    RECENT_SCORE_FIELD_NUMBER: _builtins.int
+    RECENT_EPISODES_FIELD_NUMBER: _builtins.int
+    PREFERENCES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     transitions: _builtins.int
     """Transitions learned from."""
@@ -39,6 +64,13 @@ class TableSummary(_message.Message):
     """States met in training."""
     episodes: _builtins.int
     """Training episodes that were terminated or truncated."""
+    recent_score: _builtins.float
+    """The mean score of the last `recent_episodes` training episodes of the game that trained last:
+    up to 100, leaving out abandoned ones. ListTables gives them only on request.
+    """
+    recent_episodes: _builtins.int
+    preferences: _builtins.bool
+    """The values are preferences, whose softmax is the policy, and not estimated returns."""
     @_builtins.property
     def features(self) -> _containers.RepeatedCompositeFieldContainer[_learner_pb2.Feature]:
         """Empty where states are named by keys. ListTables leaves features and actions out."""
@@ -47,6 +79,10 @@ class TableSummary(_message.Message):
     def actions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def settings(self) -> _learner_pb2.Settings: ...
+    @_builtins.property
+    def clients(self) -> _containers.RepeatedCompositeFieldContainer[Global___Client]:
+        """The streams that are open on it. Clients that use only SelectAction and Update have none."""
+
     def __init__(
         self,
         *,
@@ -57,14 +93,54 @@ class TableSummary(_message.Message):
         transitions: _builtins.int = ...,
         states: _builtins.int = ...,
         episodes: _builtins.int = ...,
+        clients: _abc.Iterable[Global___Client] | None = ...,
+        recent_score: _builtins.float = ...,
+        recent_episodes: _builtins.int = ...,
+        preferences: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "episodes", b"episodes", "features", b"features", "name", b"name", "settings", b"settings", "states", b"states", "transitions", b"transitions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "clients", b"clients", "episodes", b"episodes", "features", b"features", "name", b"name", "preferences", b"preferences", "recent_episodes", b"recent_episodes", "recent_score", b"recent_score", "settings", b"settings", "states", b"states", "transitions", b"transitions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___TableSummary: _TypeAlias = TableSummary  # noqa: Y015
+
+@_typing.final
+class Client(_message.Message):
+    """An open Play or Learn stream."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    PEER_FIELD_NUMBER: _builtins.int
+    GAME_FIELD_NUMBER: _builtins.int
+    EVALUATION_FIELD_NUMBER: _builtins.int
+    ENTRIES_FIELD_NUMBER: _builtins.int
+    id: _builtins.int
+    """Tells it from the other streams that are open now."""
+    peer: _builtins.str
+    """Where it connects from, as in "ipv4:127.0.0.1:40000"."""
+    game: _builtins.str
+    evaluation: _builtins.bool
+    entries: _builtins.int
+    """The entries answered so far."""
+    def __init__(
+        self,
+        *,
+        id: _builtins.int = ...,
+        peer: _builtins.str = ...,
+        game: _builtins.str = ...,
+        evaluation: _builtins.bool = ...,
+        entries: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["entries", b"entries", "evaluation", b"evaluation", "game", b"game", "id", b"id", "peer", b"peer"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Client: _TypeAlias = Client  # noqa: Y015
 
 @_typing.final
 class ListTablesRequest(_message.Message):
@@ -72,12 +148,17 @@ class ListTablesRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    SCORES_FIELD_NUMBER: _builtins.int
+    scores: _builtins.bool
+    """Also give each table's recent score, which waits for the table's turn."""
     def __init__(
         self,
+        *,
+        scores: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["scores", b"scores"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -150,20 +231,26 @@ Global___GetTableResponse: _TypeAlias = GetTableResponse  # noqa: Y015
 
 @_typing.final
 class ListEpisodesRequest(_message.Message):
-    """Names a table."""
+    """Names a table, and which of its runs to send."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     TABLE_FIELD_NUMBER: _builtins.int
+    NUMBERS_FIELD_NUMBER: _builtins.int
     table: _builtins.str
+    @_builtins.property
+    def numbers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Run numbers, from ListRuns. Empty means all. One that the table does not have is passed over."""
+
     def __init__(
         self,
         *,
         table: _builtins.str = ...,
+        numbers: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["table", b"table"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["numbers", b"numbers", "table", b"table"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -186,7 +273,10 @@ class ListEpisodesResponse(_message.Message):
     STEPS_FIELD_NUMBER: _builtins.int
     TRANSITIONS_FIELD_NUMBER: _builtins.int
     FIGURES_FIELD_NUMBER: _builtins.int
+    NUMBER_FIELD_NUMBER: _builtins.int
     evaluation: _builtins.bool
+    number: _builtins.int
+    """As in RunSummary."""
     @_builtins.property
     def run(self) -> _learner_pb2.Run: ...
     @_builtins.property
@@ -225,14 +315,389 @@ class ListEpisodesResponse(_message.Message):
         steps: _abc.Iterable[_builtins.float] | None = ...,
         transitions: _abc.Iterable[_builtins.float] | None = ...,
         figures: _abc.Iterable[_learner_pb2.Figure] | None = ...,
+        number: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["abandoned", b"abandoned", "episodes", b"episodes", "evaluation", b"evaluation", "figures", b"figures", "run", b"run", "scores", b"scores", "steps", b"steps", "terminated", b"terminated", "transitions", b"transitions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["abandoned", b"abandoned", "episodes", b"episodes", "evaluation", b"evaluation", "figures", b"figures", "number", b"number", "run", b"run", "scores", b"scores", "steps", b"steps", "terminated", b"terminated", "transitions", b"transitions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ListEpisodesResponse: _TypeAlias = ListEpisodesResponse  # noqa: Y015
+
+@_typing.final
+class ListRunsRequest(_message.Message):
+    """Names a table."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TABLE_FIELD_NUMBER: _builtins.int
+    table: _builtins.str
+    def __init__(
+        self,
+        *,
+        table: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["table", b"table"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListRunsRequest: _TypeAlias = ListRunsRequest  # noqa: Y015
+
+@_typing.final
+class ListRunsResponse(_message.Message):
+    """The runs that have ended an episode, oldest first."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUNS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def runs(self) -> _containers.RepeatedCompositeFieldContainer[Global___RunSummary]: ...
+    def __init__(
+        self,
+        *,
+        runs: _abc.Iterable[Global___RunSummary] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["runs", b"runs"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListRunsResponse: _TypeAlias = ListRunsResponse  # noqa: Y015
+
+@_typing.final
+class RunSummary(_message.Message):
+    """One run's totals."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NUMBER_FIELD_NUMBER: _builtins.int
+    RUN_FIELD_NUMBER: _builtins.int
+    EVALUATION_FIELD_NUMBER: _builtins.int
+    TERMINATED_FIELD_NUMBER: _builtins.int
+    TRUNCATED_FIELD_NUMBER: _builtins.int
+    ABANDONED_FIELD_NUMBER: _builtins.int
+    MEAN_SCORE_FIELD_NUMBER: _builtins.int
+    MEAN_STEPS_FIELD_NUMBER: _builtins.int
+    number: _builtins.int
+    """A table numbers its runs 1, 2, 3... in the order that they first end an episode."""
+    evaluation: _builtins.bool
+    terminated: _builtins.int
+    truncated: _builtins.int
+    abandoned: _builtins.int
+    mean_score: _builtins.float
+    """Means over the terminated and truncated episodes, and 0 if there are none."""
+    mean_steps: _builtins.float
+    @_builtins.property
+    def run(self) -> _learner_pb2.Run: ...
+    def __init__(
+        self,
+        *,
+        number: _builtins.int = ...,
+        run: _learner_pb2.Run | None = ...,
+        evaluation: _builtins.bool = ...,
+        terminated: _builtins.int = ...,
+        truncated: _builtins.int = ...,
+        abandoned: _builtins.int = ...,
+        mean_score: _builtins.float = ...,
+        mean_steps: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["run", b"run"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["abandoned", b"abandoned", "evaluation", b"evaluation", "mean_score", b"mean_score", "mean_steps", b"mean_steps", "number", b"number", "run", b"run", "terminated", b"terminated", "truncated", b"truncated"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RunSummary: _TypeAlias = RunSummary  # noqa: Y015
+
+@_typing.final
+class BinSpan(_message.Message):
+    """Keeps the states in which one feature falls in a span of bins. The bins of a counted feature are
+    its whole numbers.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FEATURE_FIELD_NUMBER: _builtins.int
+    START_FIELD_NUMBER: _builtins.int
+    STOP_FIELD_NUMBER: _builtins.int
+    feature: _builtins.int
+    """The feature's position in the table."""
+    start: _builtins.int
+    """The first bin, and the one after the last."""
+    stop: _builtins.int
+    def __init__(
+        self,
+        *,
+        feature: _builtins.int = ...,
+        start: _builtins.int = ...,
+        stop: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["feature", b"feature", "start", b"start", "stop", b"stop"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BinSpan: _TypeAlias = BinSpan  # noqa: Y015
+
+@_typing.final
+class ListStatesRequest(_message.Message):
+    """Asks for some of a table's states."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TABLE_FIELD_NUMBER: _builtins.int
+    SPANS_FIELD_NUMBER: _builtins.int
+    KEY_PART_FIELD_NUMBER: _builtins.int
+    ORDER_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    table: _builtins.str
+    key_part: _builtins.str
+    """For a table that has no features: text that the key must hold."""
+    order: Global___StateOrder.ValueType
+    limit: _builtins.int
+    """The most states to send. The server sends at most 10,000, and fewer where they are wide."""
+    @_builtins.property
+    def spans(self) -> _containers.RepeatedCompositeFieldContainer[Global___BinSpan]:
+        """A state must be in every span."""
+
+    def __init__(
+        self,
+        *,
+        table: _builtins.str = ...,
+        spans: _abc.Iterable[Global___BinSpan] | None = ...,
+        key_part: _builtins.str = ...,
+        order: Global___StateOrder.ValueType = ...,
+        limit: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key_part", b"key_part", "limit", b"limit", "order", b"order", "spans", b"spans", "table", b"table"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListStatesRequest: _TypeAlias = ListStatesRequest  # noqa: Y015
+
+@_typing.final
+class ListStatesResponse(_message.Message):
+    """States, as columns. A state's value is that of its best action among those tried there: the
+    table does not know whether the others are legal.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MATCHING_FIELD_NUMBER: _builtins.int
+    BINS_FIELD_NUMBER: _builtins.int
+    KEYS_FIELD_NUMBER: _builtins.int
+    VALUES_FIELD_NUMBER: _builtins.int
+    VISITS_FIELD_NUMBER: _builtins.int
+    matching: _builtins.int
+    """How many states match, sent or not."""
+    @_builtins.property
+    def bins(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """As in PolicyChanges."""
+
+    @_builtins.property
+    def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def visits(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    def __init__(
+        self,
+        *,
+        matching: _builtins.int = ...,
+        bins: _abc.Iterable[_builtins.int] | None = ...,
+        keys: _abc.Iterable[_builtins.str] | None = ...,
+        values: _abc.Iterable[_builtins.float] | None = ...,
+        visits: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bins", b"bins", "keys", b"keys", "matching", b"matching", "values", b"values", "visits", b"visits"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListStatesResponse: _TypeAlias = ListStatesResponse  # noqa: Y015
+
+@_typing.final
+class MapPolicyRequest(_message.Message):
+    """Asks for a map."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TABLE_FIELD_NUMBER: _builtins.int
+    AXES_FIELD_NUMBER: _builtins.int
+    SPANS_FIELD_NUMBER: _builtins.int
+    table: _builtins.str
+    @_builtins.property
+    def axes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The positions of one or two different features."""
+
+    @_builtins.property
+    def spans(self) -> _containers.RepeatedCompositeFieldContainer[Global___BinSpan]:
+        """A state must be in every span. One on an axis also narrows that axis."""
+
+    def __init__(
+        self,
+        *,
+        table: _builtins.str = ...,
+        axes: _abc.Iterable[_builtins.int] | None = ...,
+        spans: _abc.Iterable[Global___BinSpan] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["axes", b"axes", "spans", b"spans", "table", b"table"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MapPolicyRequest: _TypeAlias = MapPolicyRequest  # noqa: Y015
+
+@_typing.final
+class MapPolicyResponse(_message.Message):
+    """A grid of squares, with the first axis changing fastest. A square stands for all the states that
+    fall in it, each counted as often as it was visited.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Axis(_message.Message):
+        """Where an axis has more than 100 bins, or the table has many actions, squares span several bins."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        BOUNDS_FIELD_NUMBER: _builtins.int
+        @_builtins.property
+        def bounds(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+            """Square N spans the bins from bounds[N] to just below bounds[N + 1]."""
+
+        def __init__(
+            self,
+            *,
+            bounds: _abc.Iterable[_builtins.int] | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["bounds", b"bounds"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    AXES_FIELD_NUMBER: _builtins.int
+    VISITS_FIELD_NUMBER: _builtins.int
+    VALUES_FIELD_NUMBER: _builtins.int
+    ACTIONS_FIELD_NUMBER: _builtins.int
+    SHARES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def axes(self) -> _containers.RepeatedCompositeFieldContainer[Global___MapPolicyResponse.Axis]: ...
+    @_builtins.property
+    def visits(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Where this is 0, so are the other columns."""
+
+    @_builtins.property
+    def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The mean value of the states, as in ListStatesResponse."""
+
+    @_builtins.property
+    def actions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The action that is most often the best, and the share of the visits in which it is."""
+
+    @_builtins.property
+    def shares(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    def __init__(
+        self,
+        *,
+        axes: _abc.Iterable[Global___MapPolicyResponse.Axis] | None = ...,
+        visits: _abc.Iterable[_builtins.float] | None = ...,
+        values: _abc.Iterable[_builtins.float] | None = ...,
+        actions: _abc.Iterable[_builtins.int] | None = ...,
+        shares: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "axes", b"axes", "shares", b"shares", "values", b"values", "visits", b"visits"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MapPolicyResponse: _TypeAlias = MapPolicyResponse  # noqa: Y015
+
+@_typing.final
+class DiagnoseRequest(_message.Message):
+    """Names a table."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TABLE_FIELD_NUMBER: _builtins.int
+    table: _builtins.str
+    def __init__(
+        self,
+        *,
+        table: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["table", b"table"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DiagnoseRequest: _TypeAlias = DiagnoseRequest  # noqa: Y015
+
+@_typing.final
+class DiagnoseResponse(_message.Message):
+    """What looks wrong. Empty for a table that looks healthy, or has taken too few steps to tell."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FINDINGS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def findings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Finding]: ...
+    def __init__(
+        self,
+        *,
+        findings: _abc.Iterable[Global___Finding] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["findings", b"findings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DiagnoseResponse: _TypeAlias = DiagnoseResponse  # noqa: Y015
+
+@_typing.final
+class Finding(_message.Message):
+    """One reason why a table may not be learning."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    EVIDENCE_FIELD_NUMBER: _builtins.int
+    FIX_FIELD_NUMBER: _builtins.int
+    kind: _builtins.str
+    """"constant-reward", "states-seen-once", "constant-feature", "endless-episodes" or
+    "unbounded-values". More may be added.
+    """
+    evidence: _builtins.str
+    """In words: what the data shows, and what to do about it."""
+    fix: _builtins.str
+    def __init__(
+        self,
+        *,
+        kind: _builtins.str = ...,
+        evidence: _builtins.str = ...,
+        fix: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["evidence", b"evidence", "fix", b"fix", "kind", b"kind"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Finding: _TypeAlias = Finding  # noqa: Y015
 
 @_typing.final
 class DeleteTableRequest(_message.Message):

@@ -26,7 +26,8 @@ if _version_not_supported:
 
 
 class TableServiceStub:
-    """Lists, describes and deletes tables.
+    """Lists, describes and deletes tables. ListStates, MapPolicy and Diagnose read a table a slice at
+    a time, so games play on meanwhile, and the reply may mix older and newer values.
     """
 
     def __init__(self, channel):
@@ -50,6 +51,26 @@ class TableServiceStub:
                 request_serializer=qport_dot_v1_dot_tables__pb2.ListEpisodesRequest.SerializeToString,
                 response_deserializer=qport_dot_v1_dot_tables__pb2.ListEpisodesResponse.FromString,
                 _registered_method=True)
+        self.ListRuns = channel.unary_unary(
+                '/qport.v1.TableService/ListRuns',
+                request_serializer=qport_dot_v1_dot_tables__pb2.ListRunsRequest.SerializeToString,
+                response_deserializer=qport_dot_v1_dot_tables__pb2.ListRunsResponse.FromString,
+                _registered_method=True)
+        self.ListStates = channel.unary_unary(
+                '/qport.v1.TableService/ListStates',
+                request_serializer=qport_dot_v1_dot_tables__pb2.ListStatesRequest.SerializeToString,
+                response_deserializer=qport_dot_v1_dot_tables__pb2.ListStatesResponse.FromString,
+                _registered_method=True)
+        self.MapPolicy = channel.unary_unary(
+                '/qport.v1.TableService/MapPolicy',
+                request_serializer=qport_dot_v1_dot_tables__pb2.MapPolicyRequest.SerializeToString,
+                response_deserializer=qport_dot_v1_dot_tables__pb2.MapPolicyResponse.FromString,
+                _registered_method=True)
+        self.Diagnose = channel.unary_unary(
+                '/qport.v1.TableService/Diagnose',
+                request_serializer=qport_dot_v1_dot_tables__pb2.DiagnoseRequest.SerializeToString,
+                response_deserializer=qport_dot_v1_dot_tables__pb2.DiagnoseResponse.FromString,
+                _registered_method=True)
         self.DeleteTable = channel.unary_unary(
                 '/qport.v1.TableService/DeleteTable',
                 request_serializer=qport_dot_v1_dot_tables__pb2.DeleteTableRequest.SerializeToString,
@@ -58,7 +79,8 @@ class TableServiceStub:
 
 
 class TableServiceServicer:
-    """Lists, describes and deletes tables.
+    """Lists, describes and deletes tables. ListStates, MapPolicy and Diagnose read a table a slice at
+    a time, so games play on meanwhile, and the reply may mix older and newer values.
     """
 
     def ListTables(self, request, context):
@@ -77,6 +99,34 @@ class TableServiceServicer:
 
     def ListEpisodes(self, request, context):
         """Streams a table's episodes, one run in each message, oldest run first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListRuns(self, request, context):
+        """Lists a table's runs, without their episodes.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListStates(self, request, context):
+        """Lists the first few states that match, with their values.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def MapPolicy(self, request, context):
+        """Sums up the policy and its values over one or two features.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Diagnose(self, request, context):
+        """Looks for the usual reasons why a table does not learn.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -107,6 +157,26 @@ def add_TableServiceServicer_to_server(servicer, server):
                     request_deserializer=qport_dot_v1_dot_tables__pb2.ListEpisodesRequest.FromString,
                     response_serializer=qport_dot_v1_dot_tables__pb2.ListEpisodesResponse.SerializeToString,
             ),
+            'ListRuns': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListRuns,
+                    request_deserializer=qport_dot_v1_dot_tables__pb2.ListRunsRequest.FromString,
+                    response_serializer=qport_dot_v1_dot_tables__pb2.ListRunsResponse.SerializeToString,
+            ),
+            'ListStates': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListStates,
+                    request_deserializer=qport_dot_v1_dot_tables__pb2.ListStatesRequest.FromString,
+                    response_serializer=qport_dot_v1_dot_tables__pb2.ListStatesResponse.SerializeToString,
+            ),
+            'MapPolicy': grpc.unary_unary_rpc_method_handler(
+                    servicer.MapPolicy,
+                    request_deserializer=qport_dot_v1_dot_tables__pb2.MapPolicyRequest.FromString,
+                    response_serializer=qport_dot_v1_dot_tables__pb2.MapPolicyResponse.SerializeToString,
+            ),
+            'Diagnose': grpc.unary_unary_rpc_method_handler(
+                    servicer.Diagnose,
+                    request_deserializer=qport_dot_v1_dot_tables__pb2.DiagnoseRequest.FromString,
+                    response_serializer=qport_dot_v1_dot_tables__pb2.DiagnoseResponse.SerializeToString,
+            ),
             'DeleteTable': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteTable,
                     request_deserializer=qport_dot_v1_dot_tables__pb2.DeleteTableRequest.FromString,
@@ -121,7 +191,8 @@ def add_TableServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class TableService:
-    """Lists, describes and deletes tables.
+    """Lists, describes and deletes tables. ListStates, MapPolicy and Diagnose read a table a slice at
+    a time, so games play on meanwhile, and the reply may mix older and newer values.
     """
 
     @staticmethod
@@ -195,6 +266,114 @@ class TableService:
             '/qport.v1.TableService/ListEpisodes',
             qport_dot_v1_dot_tables__pb2.ListEpisodesRequest.SerializeToString,
             qport_dot_v1_dot_tables__pb2.ListEpisodesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListRuns(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/qport.v1.TableService/ListRuns',
+            qport_dot_v1_dot_tables__pb2.ListRunsRequest.SerializeToString,
+            qport_dot_v1_dot_tables__pb2.ListRunsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListStates(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/qport.v1.TableService/ListStates',
+            qport_dot_v1_dot_tables__pb2.ListStatesRequest.SerializeToString,
+            qport_dot_v1_dot_tables__pb2.ListStatesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def MapPolicy(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/qport.v1.TableService/MapPolicy',
+            qport_dot_v1_dot_tables__pb2.MapPolicyRequest.SerializeToString,
+            qport_dot_v1_dot_tables__pb2.MapPolicyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Diagnose(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/qport.v1.TableService/Diagnose',
+            qport_dot_v1_dot_tables__pb2.DiagnoseRequest.SerializeToString,
+            qport_dot_v1_dot_tables__pb2.DiagnoseResponse.FromString,
             options,
             channel_credentials,
             insecure,

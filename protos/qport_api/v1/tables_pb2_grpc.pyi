@@ -27,7 +27,9 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class TableServiceStub:
-    """Lists, describes and deletes tables."""
+    """Lists, describes and deletes tables. ListStates, MapPolicy and Diagnose read a table a slice at
+    a time, so games play on meanwhile, and the reply may mix older and newer values.
+    """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -39,12 +41,22 @@ class TableServiceStub:
     """Describes one table."""
     ListEpisodes: _grpc.UnaryStreamMultiCallable[_tables_pb2.ListEpisodesRequest, _tables_pb2.ListEpisodesResponse]
     """Streams a table's episodes, one run in each message, oldest run first."""
+    ListRuns: _grpc.UnaryUnaryMultiCallable[_tables_pb2.ListRunsRequest, _tables_pb2.ListRunsResponse]
+    """Lists a table's runs, without their episodes."""
+    ListStates: _grpc.UnaryUnaryMultiCallable[_tables_pb2.ListStatesRequest, _tables_pb2.ListStatesResponse]
+    """Lists the first few states that match, with their values."""
+    MapPolicy: _grpc.UnaryUnaryMultiCallable[_tables_pb2.MapPolicyRequest, _tables_pb2.MapPolicyResponse]
+    """Sums up the policy and its values over one or two features."""
+    Diagnose: _grpc.UnaryUnaryMultiCallable[_tables_pb2.DiagnoseRequest, _tables_pb2.DiagnoseResponse]
+    """Looks for the usual reasons why a table does not learn."""
     DeleteTable: _grpc.UnaryUnaryMultiCallable[_tables_pb2.DeleteTableRequest, _tables_pb2.DeleteTableResponse]
     """Deletes a table for good. Streams that play on it end with NOT_FOUND."""
 
 @_typing.type_check_only
 class TableServiceAsyncStub(TableServiceStub):
-    """Lists, describes and deletes tables."""
+    """Lists, describes and deletes tables. ListStates, MapPolicy and Diagnose read a table a slice at
+    a time, so games play on meanwhile, and the reply may mix older and newer values.
+    """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     ListTables: _aio.UnaryUnaryMultiCallable[_tables_pb2.ListTablesRequest, _tables_pb2.ListTablesResponse]  # type: ignore[assignment]
@@ -53,11 +65,21 @@ class TableServiceAsyncStub(TableServiceStub):
     """Describes one table."""
     ListEpisodes: _aio.UnaryStreamMultiCallable[_tables_pb2.ListEpisodesRequest, _tables_pb2.ListEpisodesResponse]  # type: ignore[assignment]
     """Streams a table's episodes, one run in each message, oldest run first."""
+    ListRuns: _aio.UnaryUnaryMultiCallable[_tables_pb2.ListRunsRequest, _tables_pb2.ListRunsResponse]  # type: ignore[assignment]
+    """Lists a table's runs, without their episodes."""
+    ListStates: _aio.UnaryUnaryMultiCallable[_tables_pb2.ListStatesRequest, _tables_pb2.ListStatesResponse]  # type: ignore[assignment]
+    """Lists the first few states that match, with their values."""
+    MapPolicy: _aio.UnaryUnaryMultiCallable[_tables_pb2.MapPolicyRequest, _tables_pb2.MapPolicyResponse]  # type: ignore[assignment]
+    """Sums up the policy and its values over one or two features."""
+    Diagnose: _aio.UnaryUnaryMultiCallable[_tables_pb2.DiagnoseRequest, _tables_pb2.DiagnoseResponse]  # type: ignore[assignment]
+    """Looks for the usual reasons why a table does not learn."""
     DeleteTable: _aio.UnaryUnaryMultiCallable[_tables_pb2.DeleteTableRequest, _tables_pb2.DeleteTableResponse]  # type: ignore[assignment]
     """Deletes a table for good. Streams that play on it end with NOT_FOUND."""
 
 class TableServiceServicer(metaclass=_abc_1.ABCMeta):
-    """Lists, describes and deletes tables."""
+    """Lists, describes and deletes tables. ListStates, MapPolicy and Diagnose read a table a slice at
+    a time, so games play on meanwhile, and the reply may mix older and newer values.
+    """
 
     @_abc_1.abstractmethod
     def ListTables(
@@ -82,6 +104,38 @@ class TableServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_tables_pb2.ListEpisodesResponse], _abc.AsyncIterator[_tables_pb2.ListEpisodesResponse]]:
         """Streams a table's episodes, one run in each message, oldest run first."""
+
+    @_abc_1.abstractmethod
+    def ListRuns(
+        self,
+        request: _tables_pb2.ListRunsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tables_pb2.ListRunsResponse, _abc.Awaitable[_tables_pb2.ListRunsResponse]]:
+        """Lists a table's runs, without their episodes."""
+
+    @_abc_1.abstractmethod
+    def ListStates(
+        self,
+        request: _tables_pb2.ListStatesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tables_pb2.ListStatesResponse, _abc.Awaitable[_tables_pb2.ListStatesResponse]]:
+        """Lists the first few states that match, with their values."""
+
+    @_abc_1.abstractmethod
+    def MapPolicy(
+        self,
+        request: _tables_pb2.MapPolicyRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tables_pb2.MapPolicyResponse, _abc.Awaitable[_tables_pb2.MapPolicyResponse]]:
+        """Sums up the policy and its values over one or two features."""
+
+    @_abc_1.abstractmethod
+    def Diagnose(
+        self,
+        request: _tables_pb2.DiagnoseRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tables_pb2.DiagnoseResponse, _abc.Awaitable[_tables_pb2.DiagnoseResponse]]:
+        """Looks for the usual reasons why a table does not learn."""
 
     @_abc_1.abstractmethod
     def DeleteTable(

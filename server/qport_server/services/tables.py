@@ -1,14 +1,16 @@
 """TableService: lists, describes and deletes tables."""
 
+import asyncio
 from collections.abc import AsyncIterator
+from contextlib import suppress
+from functools import partial
 
-import numpy as np
-
-from qport_api.columns import pack
-from qport_api.v1 import learner_pb2, tables_pb2
-from qport_server import counters, history
+from qport_api.v1 import tables_pb2 as pb
 from qport_server.catalog import Catalog
 from qport_server.history import RunHistory
+from qport_server.host import Host
+from qport_server.inspection import diagnosis, episodes, listing, mapping
+from qport_server.refusals import Refusal
 from qport_server.services.routing import Context
 from qport_server.table import Table
 
@@ -17,66 +19,83 @@ class TableService:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
 
-    async def list_tables(
-        self, request: tables_pb2.ListTablesRequest, _: Context
-    ) -> tables_pb2.ListTablesResponse:
-        hosts = sorted(self._catalog.hosts.items())
-        return tables_pb2.ListTablesResponse(tables=[_summary(host.table) for _, host in hosts])
+    async def list_tables(self, request: pb.ListTablesRequest, _: Context) -> pb.ListTablesResponse:
+        hosts = [host for _, host in sorted(self._catalog.hosts.items())]
+        if not request.scores:
+            return pb.ListTablesResponse(tables=map(_summary, hosts))
+        reply = pb.ListTablesResponse()
+        for host in hosts:
+            with suppress(Refusal):  # It was deleted meanwhile.
+                reply.tables.append(await _summary_with_score(host))
+            await asyncio.sleep(0)
+        return reply
 
-    async def get_table(
-        self, request: tables_pb2.GetTableRequest, _: Context
-    ) -> tables_pb2.GetTableResponse:
+    async def get_table(self, request: pb.GetTableRequest, _: Context) -> pb.GetTableResponse:
         host = self._catalog[request.table]
-        summary = await host.read(_summary)
+        summary = await _summary_with_score(host)
         summary.features.extend(host.table.spec.features)
         summary.actions.extend(host.table.spec.actions)
-        return tables_pb2.GetTableResponse(table=summary)
+        return pb.GetTableResponse(table=summary)
+
+    async def list_runs(self, request: pb.ListRunsRequest, _: Context) -> pb.ListRunsResponse:
+        def job(table: Table) -> pb.ListRunsResponse:
+            return pb.ListRunsResponse(runs=map(episodes.summarize_run, table.history.runs()))
+
+        return await self._catalog[request.table].read(job)
 
     async def list_episodes(
-        self, request: tables_pb2.ListEpisodesRequest, _: Context
+        self, request: pb.ListEpisodesRequest, _: Context
     ) -> AsyncIterator[bytes]:
-        host = self._catalog[request.table]
+        def job(run: RunHistory, _: Table) -> bytes:
+            return episodes.pack_episodes(run)
+
+        host, wanted = self._catalog[request.table], set(request.numbers)
         for run in await host.read(lambda table: table.history.runs()):
-            yield await host.read(lambda _, run=run: _episodes(run))  # type: ignore[misc]
+            if not wanted or run.number in wanted:
+                yield await host.read(partial(job, run))
+
+    async def list_states(self, request: pb.ListStatesRequest, _: Context) -> bytes:
+        return await listing.list_states(self._catalog[request.table], request)
+
+    async def map_policy(self, request: pb.MapPolicyRequest, _: Context) -> bytes:
+        return await mapping.map_policy(self._catalog[request.table], request)
+
+    async def diagnose(self, request: pb.DiagnoseRequest, _: Context) -> pb.DiagnoseResponse:
+        return await diagnosis.diagnose(self._catalog[request.table])
 
     async def delete_table(
-        self, request: tables_pb2.DeleteTableRequest, _: Context
-    ) -> tables_pb2.DeleteTableResponse:
+        self, request: pb.DeleteTableRequest, _: Context
+    ) -> pb.DeleteTableResponse:
         await self._catalog.delete(request.table)
-        return tables_pb2.DeleteTableResponse()
+        return pb.DeleteTableResponse()
 
 
-def _summary(table: Table) -> tables_pb2.TableSummary:
-    ended = table.counters[[counters.TERMINATED_EPISODES, counters.TRUNCATED_EPISODES]]
-    return tables_pb2.TableSummary(
+def _summary(host: Host) -> pb.TableSummary:
+    table = host.table
+    clients = [
+        pb.Client(
+            id=hash(visitor) % 2**32,
+            peer=visitor.peer,
+            game=visitor.game,
+            evaluation=visitor.evaluation,
+            entries=visitor.entries,
+        )
+        for visitor in host.visitors
+    ]
+    return pb.TableSummary(
         name=table.name,
         settings=table.spec.settings,
         transitions=table.transitions,
         states=len(table.states),
-        episodes=int(ended.sum()),
+        episodes=episodes.ended_episodes(table),
+        clients=sorted(clients, key=lambda client: (client.peer, client.id)),
+        preferences=table.learner.softmax,
     )
 
 
-def _episodes(run: RunHistory) -> bytes:
-    rows = run.rows()
-    count, abandoned = rows[:, history.EPISODES], rows[:, history.ABANDONED]
-    scored = np.maximum(count - abandoned, 1)
-    with np.errstate(invalid="ignore"):
-        means = rows[:, history.COLUMNS :: 2] / rows[:, history.COLUMNS + 1 :: 2]
-    label = tables_pb2.ListEpisodesResponse(
-        run=learner_pb2.Run(id=run.label.id, game=run.label.game),
-        evaluation=run.label.evaluation,
-        figures=[
-            learner_pb2.Figure(name=name, values=values)
-            for name, values in zip(run.figures, means.T.tolist(), strict=True)
-        ],
-    )
-    return label.SerializeToString() + pack(
-        tables_pb2.ListEpisodesResponse,
-        episodes=count,
-        terminated=rows[:, history.TERMINATED],
-        abandoned=abandoned,
-        scores=rows[:, history.SCORE] / scored,
-        steps=rows[:, history.STEPS] / scored,
-        transitions=rows[:, history.TRANSITIONS] / count,
-    )
+async def _summary_with_score(host: Host) -> pb.TableSummary:
+    scores = await host.read(episodes.recent_scores)
+    summary = _summary(host)
+    if len(scores):
+        summary.recent_score, summary.recent_episodes = scores.mean(), len(scores)
+    return summary

@@ -1,0 +1,174 @@
+"""Diagnose: why is it not learning? Each check waits for enough steps to be sure of itself."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from qport_api.columns import Floats, Ints
+from qport_api.bins import show_bins
+from qport_api.states import show_number
+from qport_api.v1.tables_pb2 import DiagnoseResponse, Finding
+from qport_server import counters, history
+from qport_server.host import Host
+from qport_server.inspection.episodes import ended_episodes, training_runs
+from qport_server.inspection.scanning import Slice, scan
+from qport_server.learners.base import VALUES
+from qport_server.refusals import quoted
+from qport_server.table import Table
+
+_FEW_STEPS, _MANY_STEPS = 1_000, 5_000
+# A feature may change only between episodes, as a randomly placed goal does.
+_SOME_EPISODES = 20
+# A step cost makes the learner try each action in turn, and that can find a distant goal.
+_THOROUGH_TRIES = 200
+
+
+async def diagnose(host: Host) -> DiagnoseResponse:
+    survey = _Survey(len(host.table.spec.features))
+    await scan(host, survey.look)
+
+    def judge(table: Table) -> list[Finding]:
+        if table.transitions < _FEW_STEPS:
+            return []
+        return [
+            *_constant_reward(table),
+            *_states_seen_once(table, survey),
+            *_constant_features(table, survey),
+            *_endless_episodes(table, playing=bool(host.visitors)),
+            *_unbounded_values(table, survey),
+        ]
+
+    return DiagnoseResponse(findings=await host.read(judge))
+
+
+class _Survey:
+    def __init__(self, features: int) -> None:
+        self.states = self.seen_once = 0
+        self.largest_value = 0.0
+        self.first_bins: Ints = np.zeros(features, np.int64)
+        self.varies = np.zeros(features, bool)
+
+    def look(self, states: Slice) -> None:
+        if not self.varies.all():
+            bins = states.bins()
+            if not self.states and len(bins):
+                self.first_bins = bins[0]
+            self.varies |= (bins != self.first_bins).any(axis=0)
+        self.states += len(states.numbers)
+        self.seen_once += int((states.visits() <= 1).sum())
+        self.largest_value = np.abs(states.layer(VALUES)).max(initial=self.largest_value)
+
+
+def _constant_reward(table: Table) -> Iterator[Finding]:
+    reward = table.counters[counters.LOWEST_REWARD]
+    if reward != table.counters[counters.HIGHEST_REWARD]:
+        return
+    evidence = (
+        f"The reward never varies: all {table.transitions:,} steps earned {show_number(reward)}"
+    )
+    fix = (
+        "Check that the game sends its reward, the last step's above all. If the goal has never "
+        "been reached, also reward getting closer to it, or start some episodes near it."
+    )
+    thorough = table.transitions >= _THOROUGH_TRIES * len(table.states) * len(table.spec.actions)
+    if reward == 0:
+        yield Finding(kind="constant-reward", evidence=f"{evidence}.", fix=fix)
+    elif thorough and ended_episodes(table) and _episodes_look_alike(table):
+        evidence += ", and nothing the player does ends an episode sooner."
+        yield Finding(kind="constant-reward", evidence=evidence, fix=fix)
+
+
+def _episodes_look_alike(table: Table) -> bool:
+    """A steady reward still teaches, as in CartPole, if actions decide when the game ends."""
+    if not table.counters[counters.TERMINATED_EPISODES]:
+        return True
+    # A table that has learned may play alike every time, so look at its first episodes too.
+    lengths = _finished_episodes(table)[:, history.STEPS]
+    return len(lengths) >= _SOME_EPISODES and not lengths.std()
+
+
+def _finished_episodes(table: Table) -> Floats:
+    """Return the whole episodes of the first few training runs, and of the last few."""
+    runs = training_runs(table)
+    kept = [run.rows()[:, : history.COLUMNS] for run in {*runs[:10], *runs[-10:]}]
+    rows = np.concatenate([np.zeros((0, history.COLUMNS)), *kept])
+    finished: Floats = rows[(rows[:, history.EPISODES] == 1) & (rows[:, history.ABANDONED] == 0)]
+    return finished
+
+
+def _states_seen_once(table: Table, survey: _Survey) -> Iterator[Finding]:
+    if survey.seen_once < max(0.9 * survey.states, 0.5 * table.transitions):
+        return
+    fix = "Leave out of the key whatever does not repeat, such as a time, a score or an id."
+    if (space := table.naming.space).names:
+        size, name = max(zip(space.sizes, space.names, strict=True))
+        fix = (
+            "Use fewer features or coarser bins, and leave out clocks, scores and ids. "
+            f"The finest feature is {quoted(name)}, with {size:,} values."
+        )
+    yield Finding(
+        kind="states-seen-once",
+        evidence=f"Almost every state was seen only once: {survey.seen_once:,} of "
+        f"{survey.states:,}, in {table.transitions:,} steps. What is learned is never used again.",
+        fix=fix,
+    )
+
+
+def _constant_features(table: Table, survey: _Survey) -> Iterator[Finding]:
+    if table.transitions < _MANY_STEPS and ended_episodes(table) < _SOME_EPISODES:
+        return
+    space = table.naming.space
+    if not space.names and survey.states == 1:
+        (key,) = table.naming.keys(table.states.names(np.array([1])))
+        yield Finding(
+            kind="constant-feature",
+            evidence=f"The key never changes: it was {quoted(key)} at every step.",
+            fix="Build the key afresh at each step, from what the player needs to know.",
+        )
+    stuck = np.flatnonzero(~survey.varies & (np.array(space.sizes) > 1)).tolist()
+    for position in stuck if survey.states else ():
+        feature, only = space.features[position], int(survey.first_bins[position])
+        name, span = quoted(feature.name), show_bins(feature, only, only + 1)
+        if feature.count:
+            evidence = f"Feature {name} never changes: it was {span} at every step."
+            fix = "Check that the game updates it, or leave it out."
+        else:
+            evidence = f"Feature {name} always falls in one bin: {span}."
+            fix = "Move its edges to where its values lie, and check its units. Or leave it out."
+        yield Finding(kind="constant-feature", evidence=evidence, fix=fix)
+
+
+def _endless_episodes(table: Table, playing: bool) -> Iterator[Finding]:
+    # Transitions without a game id belong to no episode, and may well include endings.
+    has_games = playing or training_runs(table) or len(table.games.rows) > 1
+    if table.transitions >= _MANY_STEPS and has_games and not ended_episodes(table):
+        yield Finding(
+            kind="endless-episodes",
+            evidence=f"Episodes never end: none was terminated or truncated in "
+            f"{table.transitions:,} steps.",
+            fix="Send `terminated` at a win or a loss (in Python, agent.end), and `truncated` at "
+            "a time limit (agent.truncate, or --max-steps).",
+        )
+
+
+def _unbounded_values(table: Table, survey: _Survey) -> Iterator[Finding]:
+    settings, largest = table.spec.settings, survey.largest_value
+    if not np.isfinite(largest):
+        yield Finding(
+            kind="unbounded-values",
+            evidence="Values have grown without bound, past the largest number there is.",
+            fix="Start a new table, with a lower learning rate or smaller rewards.",
+        )
+    elif settings.discount > 0.999 and not table.learner.softmax:
+        # Any lower discount bounds the values by itself.
+        rewards = table.counters[[counters.LOWEST_REWARD, counters.HIGHEST_REWARD]]
+        earned = np.abs(np.append(rewards, _finished_episodes(table)[:, history.SCORE])).max()
+        if largest > 10 * earned > 0:
+            yield Finding(
+                kind="unbounded-values",
+                evidence=f"Values are growing without bound: one is {largest:,.6g} from zero, yet "
+                f"no step or finished episode was worth more than {earned:,.6g}. With a discount "
+                f"of {show_number(settings.discount)}, a reward that can be repeated adds up "
+                "for ever.",
+                fix="Use a discount such as 0.99, or make sure that every episode terminates.",
+            )
