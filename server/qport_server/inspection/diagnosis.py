@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from qport_api.columns import Floats, Ints
 from qport_api.bins import show_bins
+from qport_api.columns import Floats, Ints
 from qport_api.states import show_number
 from qport_api.v1.tables_pb2 import DiagnoseResponse, Finding
 from qport_server import counters, history

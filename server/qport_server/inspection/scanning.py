@@ -69,8 +69,12 @@ async def scan(host: Host, look: Callable[[Slice], None]) -> None:
         seconds = await host.read(partial(job, start, min(start + size, end)))
         start += size
         size = 2 * size if seconds < _SLICE_SECONDS else max(_FEWEST_STATES, 2 * size // 3)
-        # Answering a game takes several turns of the event loop, so leave it more than one.
-        await asyncio.sleep(_SLICE_SECONDS)
+        await give_way()
+
+
+async def give_way() -> None:
+    """Answering a game takes several turns of the event loop, so leave it more than one."""
+    await asyncio.sleep(_SLICE_SECONDS)
 
 
 def check_features(table: Table, positions: Sequence[int]) -> None:

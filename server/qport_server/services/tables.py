@@ -10,9 +10,12 @@ from qport_server.catalog import Catalog
 from qport_server.history import RunHistory
 from qport_server.host import Host
 from qport_server.inspection import diagnosis, episodes, listing, mapping
+from qport_server.inspection.scanning import give_way
 from qport_server.refusals import Refusal
 from qport_server.services.routing import Context
 from qport_server.table import Table
+
+_RUNS_AT_ONCE = 100
 
 
 class TableService:
@@ -38,10 +41,15 @@ class TableService:
         return pb.GetTableResponse(table=summary)
 
     async def list_runs(self, request: pb.ListRunsRequest, _: Context) -> pb.ListRunsResponse:
-        def job(table: Table) -> pb.ListRunsResponse:
-            return pb.ListRunsResponse(runs=map(episodes.summarize_run, table.history.runs()))
+        def job(runs: list[RunHistory], _: Table) -> None:
+            reply.runs.extend(map(episodes.summarize_run, runs))
 
-        return await self._catalog[request.table].read(job)
+        host, reply = self._catalog[request.table], pb.ListRunsResponse()
+        runs = await host.read(lambda table: table.history.runs())
+        for start in range(0, len(runs), _RUNS_AT_ONCE):
+            await host.read(partial(job, runs[start : start + _RUNS_AT_ONCE]))
+            await give_way()
+        return reply
 
     async def list_episodes(
         self, request: pb.ListEpisodesRequest, _: Context

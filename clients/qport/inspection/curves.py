@@ -1,0 +1,111 @@
+"""Picks episodes out of a table's history, and smooths them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from qport.errors import QportError
+from qport_api.columns import Floats
+from qport_api.v1.tables_pb2 import ListEpisodesResponse, RunSummary
+
+LAST_RUN = "last"
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Training episodes, unless it asks for the evaluations or gives a run's number."""
+
+    run: str | None = None
+    game: str | None = None
+    evaluations: bool = False
+
+    def numbers(self, table: str, runs: Sequence[RunSummary]) -> list[int]:
+        """Return the numbers of the selected runs, of which there is at least one."""
+        chosen = list(runs)
+        if self.run in (None, LAST_RUN) or self.evaluations:
+            chosen = [run for run in chosen if run.evaluation == self.evaluations]
+        if (game := self.game) is not None:
+            exact = [run for run in chosen if run.run.game == game]
+            chosen = exact or [run for run in chosen if game.lower() in run.run.game.lower()]
+        if self.run == LAST_RUN:
+            chosen = chosen[-1:]
+        elif self.run is not None:
+            chosen = [run for run in chosen if str(run.number) == self.run]
+        if not runs:
+            raise QportError(f'Table "{table}" has no episodes yet. Play one to its end.')
+        if not chosen:
+            latest = "; ".join(f"{run.number}: {describe_run(run)}" for run in runs[-8:])
+            raise QportError(
+                f'Table "{table}" has no {self.describe()}. Its latest runs are {latest}.'
+            )
+        return [run.number for run in chosen]
+
+    def describe(self) -> str:
+        words = "evaluations" if self.evaluations else "training"
+        if self.run == LAST_RUN:
+            words = "last evaluation" if self.evaluations else "last training run"
+        elif self.run is not None:
+            words = f"{'evaluation' if self.evaluations else 'run'} {self.run}"
+        return words if self.game is None else f'{words} of "{self.game}"'
+
+
+def describe_run(run: RunSummary) -> str:
+    return f"{run.run.game or 'unnamed game'}, {'evaluation' if run.evaluation else 'training'}"
+
+
+class Line(NamedTuple):
+    """One thing measured in each episode, at the rows that have it."""
+
+    episodes: Floats
+    transitions: Floats
+    raw: Floats
+    smoothed: Floats
+
+
+class Curves:
+    """The episodes of some runs, one run after another. A row may be the mean of several."""
+
+    def __init__(self, runs: Sequence[ListEpisodesResponse]) -> None:
+        def join(field: str) -> Floats:
+            return np.concatenate([np.zeros(0), *(np.asarray(getattr(run, field)) for run in runs)])
+
+        self.runs = runs
+        self.counts, self.transitions = join("episodes"), join("transitions")
+        self.terminated, self.abandoned = join("terminated"), join("abandoned")
+        self.finished = self.counts - self.abandoned
+        self.first_episodes = np.cumsum(self.counts) - self.counts + 1
+        # By name, with NaN where there is nothing to measure.
+        self.measures = {"score": join("scores"), "steps": join("steps")}
+        row = 0
+        for run in runs:
+            for figure in run.figures:
+                taken = figure.name in ("score", "steps")
+                name = f"{figure.name} (the game's own)" if taken else figure.name
+                if name not in self.measures:
+                    self.measures[name] = np.full(len(self.counts), np.nan)
+                self.measures[name][row : row + len(run.episodes)] = np.asarray(figure.values)
+            row += len(run.episodes)
+        for values in self.measures.values():
+            values[self.finished == 0] = np.nan
+
+    @property
+    def usual_window(self) -> int:
+        return max(5, round(self.finished.sum() / 50))
+
+    def line(self, name: str, window: int, most_points: int) -> Line:
+        """Smooth with the mean of the last `window` episodes that have the measure."""
+        rows = np.flatnonzero(~np.isnan(self.measures[name]))
+        raw, weights = self.measures[name][rows], self.finished[rows]
+        seen, sums = np.append(0, np.cumsum(weights)), np.append(0, np.cumsum(raw * weights))
+        since = np.maximum(seen[1:] - window, 0)
+        smoothed = (sums[1:] - np.interp(since, seen, sums)) / (seen[1:] - since)
+        middles = self.first_episodes[rows] + (self.counts[rows] - 1) / 2
+        shown = np.arange(len(rows))
+        if len(rows) > most_points:
+            # Evenly along the axis, so that the merged rows of a long run are not the ones dropped.
+            shown = np.unique(
+                middles.searchsorted(np.linspace(middles[0], middles[-1], most_points))
+            )
+        return Line(middles[shown], self.transitions[rows[shown]], raw[shown], smoothed[shown])
