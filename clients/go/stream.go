@@ -1,0 +1,264 @@
+package qport
+
+import (
+	"context"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
+
+	pb "qport/gen/qport/v1"
+)
+
+const (
+	maxInFlight = 4
+	maxWaiting  = 131_072
+	tick        = 100 * time.Millisecond
+)
+
+// stream delivers entries in order and exactly once, over as many Play calls as that takes.
+type stream struct {
+	connection *connection
+	schema     *schema
+	header     *pb.PlayRequest // The fields that are read from a call's first message.
+	register   func(context.Context) (uint64, *Error)
+	ctx        context.Context
+	cancel     context.CancelFunc
+
+	mu        sync.Mutex
+	changed   *sync.Cond
+	clientID  uint64
+	batches   []*batch // Unanswered, oldest first.
+	written   int      // How many of them are on the current call.
+	waiting   int
+	sequence  uint64
+	running   map[*episode]struct{}
+	unseen    int
+	silence   time.Duration
+	lastBreak string
+	closing   bool
+	failure   error
+}
+
+func (s *stream) start() {
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.changed = sync.NewCond(&s.mu)
+	s.running = map[*episode]struct{}{}
+	s.lastBreak = "it did not reply"
+	go s.run()
+	go s.watch()
+}
+
+// ready says why the stream cannot take another entry, if it cannot. The caller holds mu.
+func (s *stream) ready() error {
+	switch {
+	case s.failure != nil:
+		return s.failure
+	case s.closing:
+		return errorf(codes.FailedPrecondition, "this agent is closed")
+	case s.waiting >= maxWaiting:
+		return errorf(codes.ResourceExhausted, "131,072 calls are waiting for the server. Wait for some before making more")
+	}
+	return nil
+}
+
+// submit queues an entry. The caller holds mu.
+func (s *stream) submit(e *entry) {
+	s.waiting++
+	if last := len(s.batches) - 1; last >= s.written && !s.batches[last].inDoubt && s.batches[last].add(e) {
+		return
+	}
+	s.sequence++
+	fresh := &batch{sequence: s.sequence, done: make(chan struct{})}
+	fresh.add(e)
+	s.batches = append(s.batches, fresh)
+	s.changed.Broadcast()
+}
+
+func (s *stream) close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closing = true
+	s.changed.Broadcast()
+	for s.ctx.Err() == nil {
+		s.changed.Wait()
+	}
+	return s.failure
+}
+
+// run makes one Play call after another, for as long as there is something to send.
+func (s *stream) run() {
+	for first := s.next(s.ctx, true); first != nil; first = s.next(s.ctx, true) {
+		err := s.play(first)
+		if s.broke(refusal(err), err == io.EOF) {
+			s.renewID()
+		}
+		time.Sleep(tick)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stop(nil)
+}
+
+// play returns when its call ends, with the reason.
+func (s *stream) play(first *pb.PlayRequest) error {
+	ctx, cancel := context.WithCancel(s.ctx)
+	var sender sync.WaitGroup
+	defer sender.Wait()
+	defer cancel()
+	context.AfterFunc(ctx, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.changed.Broadcast()
+	})
+	call, err := s.connection.play(ctx)
+	if err != nil {
+		return err
+	}
+	sender.Go(func() {
+		// When sending fails, Recv says why.
+		for request := first; request != nil && call.Send(request) == nil; {
+			request = s.next(ctx, false)
+		}
+		_ = call.CloseSend()
+	})
+	for {
+		reply, err := call.Recv()
+		if err != nil {
+			return err
+		}
+		s.answer(reply)
+	}
+}
+
+// next waits for a request that may be sent. It returns nil when there will be no more.
+func (s *stream) next(ctx context.Context, first bool) *pb.PlayRequest {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for ctx.Err() != nil || s.written >= min(len(s.batches), maxInFlight) {
+		if ctx.Err() != nil || s.closing && len(s.batches) == 0 {
+			return nil
+		}
+		s.changed.Wait()
+	}
+	request := s.batches[s.written].request(s.schema, s.clientID)
+	s.written++
+	if first {
+		proto.Merge(request, s.header)
+		if len(s.running) > 0 {
+			request.Resume = runningGames(slices.Collect(maps.Keys(s.running)), s.schema)
+		}
+	}
+	return request
+}
+
+func (s *stream) answer(reply *pb.PlayResponse) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.written == 0 {
+		return
+	}
+	answered := s.batches[0]
+	s.batches = s.batches[1:]
+	s.written--
+	s.waiting -= len(answered.entries)
+	s.silence = 0
+	s.unseen += int(reply.Unseen)
+	for index, e := range answered.entries {
+		episode := e.episode
+		if episode.started {
+			episode.score += e.reward
+			episode.steps++
+		} else {
+			s.running[episode] = struct{}{}
+		}
+		if e.ending != running {
+			delete(s.running, episode)
+		}
+		if episode.waitingIn == answered {
+			episode.waitingIn = nil
+		}
+		episode.started, episode.seen, episode.action = true, e.seen, reply.Actions[index]
+		e.action = s.schema.actions[episode.action]
+	}
+	close(answered.done)
+	if len(s.batches) > 0 || s.closing {
+		s.changed.Broadcast()
+	}
+}
+
+// broke handles the end of a call, and reports whether the server has forgotten this client.
+func (s *stream) broke(reason *Error, clean bool) (forgotten bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case reason.Code == codes.FailedPrecondition && s.written > 0 && !s.batches[0].inDoubt:
+		forgotten = true
+	// What a server that stops, or a connection that drops, looks like from here.
+	case clean, reason.Code == codes.Unavailable, reason.Code == codes.Canceled, strings.Contains(reason.Message, "RST_STREAM"):
+		for _, b := range s.batches[:s.written] {
+			b.inDoubt = true
+		}
+	default:
+		s.stop(reason)
+	}
+	if s.closing && len(s.batches) == 0 {
+		s.stop(nil)
+	}
+	s.written, s.lastBreak = 0, reason.Message
+	return forgotten
+}
+
+func (s *stream) renewID() {
+	id, err := s.register(s.ctx)
+	for err != nil && err.Code == codes.Unavailable && s.ctx.Err() == nil {
+		time.Sleep(tick)
+		id, err = s.register(s.ctx)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.clientID = id; err != nil {
+		s.stop(err)
+	}
+}
+
+// watch counts silence in ticks, so that time spent in a debugger or asleep is not held against
+// the server.
+func (s *stream) watch() {
+	for s.ctx.Err() == nil {
+		time.Sleep(tick)
+		s.mu.Lock()
+		if s.waiting > 0 || s.closing {
+			s.silence += tick
+		}
+		if patience := s.connection.patience; s.silence > patience && s.waiting > 0 {
+			s.stop(errorf(codes.Unavailable, "the qport server at %s has been away for %v. Everything that it "+
+				"answered is stored. Start it again and open a new agent (%s)", s.connection.server, patience, s.lastBreak))
+		} else if s.silence > patience {
+			s.stop(nil)
+		}
+		s.mu.Unlock()
+	}
+}
+
+// stop ends the stream for good, and fails whatever is waiting. The caller holds mu.
+func (s *stream) stop(failure error) {
+	if s.ctx.Err() != nil {
+		return
+	}
+	for _, b := range s.batches {
+		for _, e := range b.entries {
+			e.err = failure
+		}
+		close(b.done)
+	}
+	s.failure, s.batches, s.written = failure, nil, 0
+	s.cancel()
+	_ = s.connection.Close()
+	s.changed.Broadcast()
+}

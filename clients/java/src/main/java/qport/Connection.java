@@ -1,0 +1,100 @@
+package qport;
+
+import static java.util.concurrent.TimeUnit.MILLISECONDS;
+import static java.util.concurrent.TimeUnit.SECONDS;
+import static qport.QportException.invalid;
+
+import io.grpc.ChannelCredentials;
+import io.grpc.Grpc;
+import io.grpc.InsecureChannelCredentials;
+import io.grpc.ManagedChannel;
+import io.grpc.Metadata;
+import io.grpc.Status.Code;
+import io.grpc.StatusRuntimeException;
+import io.grpc.TlsChannelCredentials;
+import io.grpc.stub.MetadataUtils;
+import java.io.ByteArrayInputStream;
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.security.cert.CertificateException;
+import java.security.cert.CertificateFactory;
+import java.time.Duration;
+import java.util.regex.Pattern;
+import qport.v1.LearnerServiceGrpc;
+import qport.v1.OpenTableRequest;
+import qport.v1.OpenTableResponse;
+
+/** A channel to one server, with what every call on it needs. */
+final class Connection {
+  private static final Pattern ADDRESS = Pattern.compile("(?i)([\\w.-]+|\\[[\\da-f:.]+]):\\d+");
+  private static final Pattern LOOPBACK =
+      Pattern.compile("(?i)(localhost|\\[::1]|127(\\.(25[0-5]|2[0-4]\\d|1?\\d?\\d)){3}):\\d+");
+
+  final String server;
+  final Duration patience;
+  final ManagedChannel channel;
+
+  /** An empty token or certificate path means that there is none. */
+  Connection(String server, String token, String ca, Duration patience) {
+    this.server = server;
+    this.patience = patience;
+    if (!ADDRESS.matcher(server).matches()) {
+      throw invalid("the server must be HOST:PORT, not \"%s\".", server);
+    }
+    boolean local = LOOPBACK.matcher(server).matches();
+    if (!token.isEmpty() && ca.isEmpty() && !local) {
+      throw invalid(
+          "a token is never sent to %s without TLS. Set QPORT_CA to its certificate.", server);
+    }
+    if (!token.matches("[ -~]*")) {
+      throw invalid("a token must be printable ASCII.");
+    }
+    var headers = new Metadata();
+    if (!token.isEmpty()) {
+      var key = Metadata.Key.of("authorization", Metadata.ASCII_STRING_MARSHALLER);
+      headers.put(key, "Bearer " + token);
+    }
+    var credentials = ca.isEmpty() ? InsecureChannelCredentials.create() : trusting(ca);
+    var builder =
+        Grpc.newChannelBuilder("dns:///" + server, credentials)
+            .intercept(MetadataUtils.newAttachHeadersInterceptor(headers))
+            .keepAliveTime(20, SECONDS)
+            .disableRetry()
+            .directExecutor();
+    if (local) {
+      builder.proxyDetector(address -> null);
+    }
+    channel = builder.build();
+  }
+
+  OpenTableResponse openTable(OpenTableRequest request) {
+    try {
+      return LearnerServiceGrpc.newBlockingStub(channel)
+          .withDeadlineAfter(Math.min(patience.toMillis(), 60_000), MILLISECONDS)
+          .openTable(request);
+    } catch (StatusRuntimeException error) {
+      QportException refusal = QportException.of(error.getStatus());
+      if (refusal.code() != Code.UNAVAILABLE && refusal.code() != Code.DEADLINE_EXCEEDED) {
+        throw refusal;
+      }
+      throw new QportException(
+          Code.UNAVAILABLE,
+          "no qport server answers at %s. Start one with qport-server, or check QPORT_SERVER and"
+              + " QPORT_CA. (%s)",
+          server,
+          refusal.getMessage());
+    }
+  }
+
+  private static ChannelCredentials trusting(String path) {
+    try {
+      var pem = new ByteArrayInputStream(Files.readAllBytes(Path.of(path)));
+      CertificateFactory.getInstance("X.509").generateCertificate(pem);
+      pem.reset();
+      return TlsChannelCredentials.newBuilder().trustManager(pem).build();
+    } catch (IOException | CertificateException error) {
+      throw invalid("cannot read a PEM certificate from %s. (%s)", path, error);
+    }
+  }
+}

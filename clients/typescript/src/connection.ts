@@ -1,0 +1,89 @@
+import { X509Certificate } from "node:crypto";
+import { readFileSync } from "node:fs";
+import { isIPv4 } from "node:net";
+import { credentials, Metadata, status } from "@grpc/grpc-js";
+import { QportError } from "./error.js";
+import {
+  LearnerServiceClient,
+  type OpenTableRequest,
+  type OpenTableResponse,
+} from "./gen/qport/v1/learner.js";
+
+export interface ConnectionOptions {
+  /** HOST:PORT. Defaults to QPORT_SERVER, then 127.0.0.1:50051. */
+  server?: string;
+  /** The server's token. Defaults to QPORT_TOKEN. */
+  token?: string;
+  /** The path of the PEM certificate to trust, which turns TLS on. Defaults to QPORT_CA. */
+  ca?: string;
+  /** How many seconds a call may wait for a server that has gone away. Defaults to 60. */
+  patience?: number;
+}
+
+/** A channel to one server, with what every call on it needs. */
+export class Connection {
+  readonly server: string;
+  readonly patience: number;
+  readonly client: LearnerServiceClient;
+  readonly metadata = new Metadata();
+
+  constructor(options: ConnectionOptions) {
+    this.server = options.server || process.env.QPORT_SERVER || "127.0.0.1:50051";
+    this.patience = options.patience ?? 60;
+    const token = (options.token ?? process.env.QPORT_TOKEN)?.trim();
+    const ca = options.ca ?? process.env.QPORT_CA;
+    const local = isLoopback(this.server);
+    if (token && !ca && !local) {
+      throw new QportError(
+        `a token is never sent to ${this.server} without TLS. Set QPORT_CA to its certificate.`,
+      );
+    }
+    if (token) {
+      if (!/^[ -~]+$/.test(token)) throw new QportError("a token must be printable ASCII.");
+      this.metadata.set("authorization", `Bearer ${token}`);
+    }
+    this.client = new LearnerServiceClient(
+      `dns:${this.server}`,
+      ca ? credentials.createSsl(readCertificate(ca)) : credentials.createInsecure(),
+      {
+        "grpc.enable_http_proxy": local ? 0 : 1,
+        "grpc.keepalive_time_ms": 20_000,
+        "grpc.initial_reconnect_backoff_ms": 100,
+        "grpc.max_reconnect_backoff_ms": 1_000,
+        "grpc.service_config_disable_resolution": 1,
+      },
+    );
+  }
+
+  openTable(request: OpenTableRequest): Promise<OpenTableResponse> {
+    const deadline = Date.now() + Math.min(this.patience, 60) * 1000;
+    return new Promise((resolve, reject) => {
+      this.client.openTable(request, this.metadata, { deadline }, (error, reply) => {
+        if (!error) return resolve(reply);
+        if (error.code !== status.UNAVAILABLE && error.code !== status.DEADLINE_EXCEEDED) {
+          return reject(new QportError(error.details, error.code));
+        }
+        const message =
+          `no qport server answers at ${this.server}. Start one with qport-server, ` +
+          `or check QPORT_SERVER and QPORT_CA. (${error.details})`;
+        reject(new QportError(message, status.UNAVAILABLE));
+      });
+    });
+  }
+}
+
+function isLoopback(server: string): boolean {
+  const host = /^([\w.-]+|\[[\da-f:.]+\]):\d+$/.exec(server.toLowerCase())?.[1];
+  if (!host) throw new QportError(`the server must be HOST:PORT, not "${server}".`);
+  return host === "localhost" || host === "[::1]" || (isIPv4(host) && host.startsWith("127."));
+}
+
+function readCertificate(path: string): Buffer {
+  try {
+    const pem = readFileSync(path);
+    new X509Certificate(pem);
+    return pem;
+  } catch (error) {
+    throw new QportError(`cannot read a PEM certificate from ${path}. (${error})`);
+  }
+}
