@@ -164,6 +164,8 @@ func (a *Agent) send(step Step, kind ending) (_ *Decision, err error) {
 	if err = a.stream.ready(); err != nil {
 		return nil, err
 	}
+	// A lone game's calls each get a request, so that timing cannot change a seeded run.
+	apart := len(a.episodes) == 0
 	switch e.episode = a.episodes[step.Game]; {
 	case e.episode == nil && kind == abandoned:
 		return nil, nil
@@ -179,7 +181,7 @@ func (a *Agent) send(step Step, kind ending) (_ *Decision, err error) {
 	if kind != running {
 		delete(a.episodes, step.Game)
 	}
-	a.stream.submit(e)
+	a.stream.submit(e, apart)
 	return &e.Decision, nil
 }
 

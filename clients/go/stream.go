@@ -67,10 +67,10 @@ func (s *stream) ready() error {
 	return nil
 }
 
-// submit queues an entry. The caller holds mu.
-func (s *stream) submit(e *entry) {
+// submit queues an entry, apart from the calls before it if asked. The caller holds mu.
+func (s *stream) submit(e *entry, apart bool) {
 	s.waiting++
-	if last := len(s.batches) - 1; last >= s.written && !s.batches[last].inDoubt && s.batches[last].add(e) {
+	if last := len(s.batches) - 1; last >= s.written && !apart && !s.batches[last].inDoubt && s.batches[last].add(e) {
 		return
 	}
 	s.sequence++

@@ -156,13 +156,15 @@ export class Agent<F extends Features, A extends string> {
   #send(game: GameId, { seen, reward, ending, figures }: Call): Promise<string> {
     checkAmount("a reward", reward);
     this.#stream.checkReady();
+    // A lone game's calls each get a request, so that timing cannot change a seeded run.
+    const apart = this.#episodes.size === 0;
     const episode = this.#episodes.get(game) ?? this.#start(game);
     if (episode.waitingIn && !ending) {
       const message = `game ${game} is still waiting for its last action. Await it, or use another id.`;
       throw new QportError(message, status.FAILED_PRECONDITION);
     }
     return new Promise((resolve, reject) => {
-      this.#stream.submit({ episode, seen, reward, ending, figures, resolve, reject });
+      this.#stream.submit({ episode, seen, reward, ending, figures, resolve, reject }, apart);
     });
   }
 

@@ -55,10 +55,11 @@ export class Stream {
     }
   }
 
-  submit(entry: Entry): void {
+  /** With `apart`, the entry does not join the calls before it. */
+  submit(entry: Entry, apart: boolean): void {
     this.#waiting++;
     const last = this.#batches.length > this.#written ? this.#batches.at(-1) : undefined;
-    if (last && !last.inDoubt && last.add(entry)) return;
+    if (last && !apart && !last.inDoubt && last.add(entry)) return;
     const batch = new Batch(++this.#sequence);
     batch.add(entry);
     this.#batches.push(batch);

@@ -65,6 +65,8 @@ public final class Agent implements AutoCloseable {
     Schema.amount("a reward", step.reward());
     synchronized (stream) {
       stream.checkReady();
+      // A lone game's calls each get a request, so that timing cannot change a seeded run.
+      final boolean apart = episodes.isEmpty();
       Episode episode = episodes.get(game);
       if (episode == null && step.ending() == Ending.ABANDONED) {
         return CompletableFuture.completedFuture(null);
@@ -81,7 +83,7 @@ public final class Agent implements AutoCloseable {
             game);
       }
       var entry = new Batch.Entry(episode, step, new CompletableFuture<>());
-      stream.submit(entry);
+      stream.submit(entry, apart);
       return entry.action();
     }
   }

@@ -86,10 +86,11 @@ final class Stream {
     }
   }
 
-  synchronized void submit(Batch.Entry entry) {
+  /** With {@code apart}, the entry does not join the calls before it. */
+  synchronized void submit(Batch.Entry entry, boolean apart) {
     waiting++;
     Batch last = batches.size() > written ? batches.get(batches.size() - 1) : null;
-    if (last == null || last.inDoubt || !last.add(entry)) {
+    if (last == null || apart || last.inDoubt || !last.add(entry)) {
       Batch batch = new Batch(++sequence);
       batch.add(entry);
       batches.add(batch);
