@@ -49,13 +49,17 @@ const (
 	Algorithm_ALGORITHM_UNSPECIFIED Algorithm = 0
 	// Uses learning_rate, discount and epsilon, which default to 0.1, 0.99 and 0.1.
 	Algorithm_ALGORITHM_Q_LEARNING Algorithm = 1
-	// Learns a model of the game and plans on it between steps.
+	// Learns a model of the game and plans on it between steps. Uses discount, epsilon and
+	// planning_steps.
 	Algorithm_ALGORITHM_PLANNER Algorithm = 2
-	// A softmax actor-critic, for games whose best policy is random.
+	// A softmax actor-critic, for games whose best policy is random. Uses learning_rate, discount
+	// and trace_decay.
 	Algorithm_ALGORITHM_POLICY_GRADIENT Algorithm = 3
 	// Expected SARSA(lambda): learns the value of the policy it follows, exploration included.
+	// Uses the settings of Q-learning, and trace_decay.
 	Algorithm_ALGORITHM_EXPECTED_SARSA Algorithm = 4
-	// Keeps two estimates, so that noisy rewards do not inflate the values.
+	// Keeps two estimates, so that noisy rewards do not inflate the values. Uses the settings of
+	// Q-learning.
 	Algorithm_ALGORITHM_DOUBLE_Q_LEARNING Algorithm = 5
 )
 
@@ -260,7 +264,7 @@ func (x *Schedule) GetSteps() uint64 {
 // table has, and a set one that differs is refused with FAILED_PRECONDITION.
 //
 // A field that the algorithm does not use is refused with INVALID_ARGUMENT, as is one that the
-// server does not know. OpenTableResponse.settings shows what an algorithm uses.
+// server does not know. OpenTableResponse.settings shows an algorithm's defaults.
 type Settings struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Algorithm Algorithm              `protobuf:"varint,1,opt,name=algorithm,proto3,enum=qport.v1.Algorithm" json:"algorithm,omitempty"`
@@ -1455,7 +1459,7 @@ func (x *PlayRequest) GetResume() *RunningGames {
 type RunningGames struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	GameIds []uint64               `protobuf:"fixed64,1,rep,packed,name=game_ids,json=gameIds,proto3" json:"game_ids,omitempty"`
-	// The last answered observation of each game.
+	// The last answered observation of each game, with the actions that were legal in it.
 	Observations *Observations `protobuf:"bytes,2,opt,name=observations,proto3" json:"observations,omitempty"`
 	// The action that the reply gave for it.
 	Actions []uint32 `protobuf:"fixed32,3,rep,packed,name=actions,proto3" json:"actions,omitempty"`
