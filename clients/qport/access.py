@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,16 @@ def open_channel(address: str) -> grpc.Channel:
     if not re.fullmatch("[!-~]{0,1000}", token):
         raise QportError(f"QPORT_TOKEN holds something that is not a token. {_INVITE}")
     return grpc.intercept_channel(channel, _Bearer(token)) if token else channel
+
+
+@contextmanager
+def without_invite() -> Iterator[None]:
+    """Hide the token and certificate, from child processes too, to use a server of one's own."""
+    hidden = {name: os.environ.pop(name) for name in {"QPORT_CA", "QPORT_TOKEN"} & set(os.environ)}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
 
 
 def handshake_fault(address: str, details: str) -> str | None:

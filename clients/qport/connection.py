@@ -21,11 +21,15 @@ PATIENCE = 60.0
 _TEMPORARY = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
 
 
+def server_address(server: str | None) -> str:
+    return server or os.environ.get("QPORT_SERVER") or wire.DEFAULT_ADDRESS
+
+
 class Connection:
     """`patience` is how many seconds to wait for a server that answered before and is now away."""
 
     def __init__(self, server: str | None = None, patience: float = PATIENCE) -> None:
-        self.address = server or os.environ.get("QPORT_SERVER") or wire.DEFAULT_ADDRESS
+        self.address = server_address(server)
         self.patience = patience
         self.channel = open_channel(self.address)
         self.learner = LearnerServiceStub(self.channel)

@@ -77,6 +77,7 @@ class GameOptions:
     steps: int | None = None
     max_steps: int | None = None
     games: int | None = None
+    workers: int | None = None
     evaluate: bool = False
     local: bool = False
     record: Path | None = None
@@ -102,6 +103,12 @@ def game_options(command: Command) -> Command:
         click.option("--max-steps", type=COUNT, metavar="N", help="Cut an episode short here."),
         click.option(
             "--games", type=click.IntRange(1, 131_072), metavar="N", help="Games side by side."
+        ),
+        click.option(
+            "--workers",
+            type=click.IntRange(1, 1_024),
+            metavar="N",
+            help="Processes, each playing --games: on a Ray cluster if there is one, else here.",
         ),
         click.option(
             "--evaluate", is_flag=True, help="Play the learned policy, and learn nothing."

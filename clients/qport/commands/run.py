@@ -30,6 +30,10 @@ def run_game(game: Game, options: GameOptions, envs: Sequence[AnyEnv] = ()) -> P
 
     `envs` are slow environments to play in place of the game's own, each in a thread.
     """
+    if envs and options.workers:
+        raise QportError(
+            "This game runs outside qport, so workers cannot start more of it. Leave out --workers."
+        )
     game = dataclasses.replace(
         game,
         games=options.games or (1 if options.local else game.games),
@@ -46,6 +50,10 @@ def run_game(game: Game, options: GameOptions, envs: Sequence[AnyEnv] = ()) -> P
         with showing_progress(tally, "Evaluating" if plan.evaluate else "Training"):
             if envs:
                 _play_in_threads(game, envs, plan, tally)
+            elif options.workers:
+                from qport.workers.team import play_on_workers
+
+                play_on_workers(game, plan, tally, options.workers)
             else:
                 game.play(plan, tally)
     except KeyboardInterrupt:
