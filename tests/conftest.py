@@ -4,7 +4,6 @@ import uuid
 
 import pytest
 from click.testing import CliRunner
-from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 from harness import Server
@@ -26,9 +25,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def shared_server(tmp_path_factory):
-    # One at a time, so that only the first of the test workers has to compile.
-    with FileLock(tmp_path_factory.getbasetemp().parent / "qport-server.lock"):
-        server = Server(tmp_path_factory.mktemp("shared") / "data").start()
+    server = Server(tmp_path_factory.mktemp("shared") / "data").start()
     yield server
     assert server.stop() == 0
     assert "Traceback" not in server.log.read_text()
@@ -42,7 +39,7 @@ def server(shared_server, monkeypatch):
 
 
 @pytest.fixture
-def start_server(shared_server, tmp_path, monkeypatch):
+def start_server(tmp_path, monkeypatch):
     """Start a server of the test's own with these flags, and point QPORT_SERVER at it."""
     started = []
 

@@ -37,6 +37,7 @@ class Group:
     """Games that step together, as they stood at their last reply."""
 
     def __init__(self, first_id: int, size: int) -> None:
+        self.first_id, self.whole = first_id, True
         self.ids = np.arange(first_id, first_id + size, dtype=np.uint64)
         self.running = np.zeros(size, bool)
         self.actions = np.zeros(size, np.int64)
@@ -47,6 +48,7 @@ class Group:
 
     def keep(self, games: Ints) -> None:
         """Go on with only these games."""
+        self.whole = False
         for name in ("ids", "running", "actions", "scores", "steps", "states"):
             setattr(self, name, getattr(self, name)[games])
         if self.legal is not None:
@@ -65,8 +67,6 @@ class Crowd:
 
             self._recorder = CrowdRecorder(session)
         self._sent: deque[tuple[Group, Entries]] = deque()
-        # A lone group needs no ids while it is whole, since they are then its positions.
-        self._unnamed_size = sizes[0] if len(sizes) == 1 else None
 
     def send(self, group: Group, entries: Entries) -> None:
         """Send a step of every game in the group, which must have no other unanswered."""
@@ -79,15 +79,15 @@ class Crowd:
             truncated=entries.truncated if entries.truncated.any() else None,
             abandoned=entries.abandoned,
             legal=entries.legal,
-            game_ids=None if len(group.ids) == self._unnamed_size else group.ids,
+            game_ids=None if group.whole else group.ids,
             figures=[
                 pb.Figure(name=name).SerializeToString() + pack(pb.Figure, values=values)
                 for name, values in entries.figures.items()
             ],
         )
-        if keyed:
-            request += pb.PlayRequest(keys=entries.states.tolist()).SerializeToString()
-        self._stream.send(request)
+        keys = entries.states.tolist() if keyed else None
+        rest = pb.PlayRequest(keys=keys, first_game_id=group.first_id)
+        self._stream.send(request + rest.SerializeToString())
         self._sent.append((group, entries))
 
     def receive(self) -> tuple[Entries, Ints]:

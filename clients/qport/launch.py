@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
 
+from qport.access import without_invite
 from qport.errors import QportError
 
 _LISTENING = "Listening on "
@@ -15,7 +16,11 @@ _LISTENING = "Listening on "
 @contextmanager
 def private_server() -> Iterator[str]:
     """Yield the address of a new server, whose tables are deleted afterwards."""
-    with tempfile.TemporaryDirectory(prefix="qport-") as data, server_on(data) as (address, _):
+    with (
+        tempfile.TemporaryDirectory(prefix="qport-") as data,
+        server_on(data) as (address, _),
+        without_invite(),
+    ):
         yield address
 
 

@@ -93,9 +93,9 @@ class Tally:
         return Summary(
             episodes=self.episodes,
             steps=self.steps,
-            mean_score=self._score / self.episodes if self.episodes else None,
+            mean_score=self._score / self._lengths.total() if self._lengths else None,
             recent_score=self.recent_score,
-            median_steps=self._median_steps() if self.episodes else None,
+            median_steps=self._median_steps() if self._lengths else None,
             figures={name: self._figure_sums[name] / n for name, n in self._figure_counts.items()},
             unseen_share=min(1.0, self.unseen / max(1, self.steps)),
         )

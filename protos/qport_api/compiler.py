@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -16,13 +17,15 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def compiled(function: Function) -> Function:
     """Compile `function` on its first call. It runs without the GIL."""
-    users_folder = numba.config.CACHE_DIR  # type: ignore[attr-defined]
-    folder = _cache_folder(Path(function.__code__.co_filename).parent)
-    numba.config.CACHE_DIR = folder  # type: ignore[attr-defined]
-    try:
-        return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
-    finally:
-        numba.config.CACHE_DIR = users_folder  # type: ignore[attr-defined]
+    return _compile(function)
+
+
+def in_place(function: Function) -> Function:
+    """Like `compiled`, for a function that neither makes nor returns an array.
+
+    It and all that it calls skip numba's counting of references, which can take most of a loop.
+    """
+    return _compile(function, _nrt=False)
 
 
 def inlined(function: Function) -> Function:
@@ -32,15 +35,25 @@ def inlined(function: Function) -> Function:
 
 
 @cache
-def _cache_folder(package: Path) -> str:
+def cache_folder(package: Path) -> Path:
     """Name the folder after every source that the package's compiled code can call.
 
     numba's cache notices a change only in the file of the function that it compiled.
     """
-    shared = Path(__file__).parent
-    top = next((folder for folder in package.parents if folder.name == "qport_server"), package)
-    digest = hashlib.sha256()
-    for path in sorted({*top.rglob("*.py"), *shared.glob("*.py")}):
+    digest = hashlib.sha256(f"{numba.__version__} {sys.version} {package}".encode())
+    for path in sorted({*package.rglob("*.py"), *Path(__file__).parent.glob("*.py")}):
         digest.update(path.read_bytes())
     root = os.environ.get("QPORT_CACHE") or platformdirs.user_cache_dir("qport")
-    return str(Path(root, digest.hexdigest()[:16]))
+    return Path(root, digest.hexdigest()[:16])
+
+
+def _compile(function: Function, **options: bool) -> Function:
+    config: Any = numba.config
+    folder = Path(function.__code__.co_filename).parent
+    package = next((parent for parent in folder.parents if parent.name == "qport_server"), folder)
+    users_own, config.CACHE_DIR = config.CACHE_DIR, str(cache_folder(package))
+    try:
+        jit = numba.njit(cache=True, nogil=True, error_model="numpy", **options)
+        return cast(Function, jit(function))
+    finally:
+        config.CACHE_DIR = users_own

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
+from numba import njit
+
 from qport_api.columns import Bools, Endings, Floats, Ints
-from qport_api.compiler import inlined
 
 NO_ACTION = -1
 
@@ -23,7 +24,8 @@ class Batch(NamedTuple):
     endings: Endings
 
 
-@inlined
+# Pasted into its callers, since in-place code cannot call a function that returns an array.
+@njit(inline="always")
 def legal_at(legal: Bools, entry: int) -> Bools:
     """Return an entry's legal actions. Where all entries have the same, there is only one row."""
     row: Bools = legal[min(entry, len(legal) - 1)]

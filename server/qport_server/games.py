@@ -3,7 +3,7 @@
 import numpy as np
 
 from qport_api.columns import Bools, Endings, Floats, Ints, Words
-from qport_api.compiler import compiled
+from qport_api.compiler import compiled, in_place
 from qport_api.endings import ABANDONED, RUNNING, TERMINATED
 from qport_server import history
 from qport_server.batch import NO_ACTION, Batch, legal_at
@@ -91,7 +91,7 @@ class Games:
         return len(self._ids) > self.limit + self.limit // 8
 
 
-@compiled
+@in_place
 def _recall(rows: Floats, games: Ints, clock: float, states: Ints, actions: Ints) -> int:
     for entry in range(len(games)):
         game = games[entry]
@@ -103,7 +103,7 @@ def _recall(rows: Floats, games: Ints, clock: float, states: Ints, actions: Ints
     return -1
 
 
-@compiled
+@in_place
 def _remember(rows: Floats, games: Ints, states: Ints, actions: Ints, endings: Endings) -> None:
     for entry in range(len(games)):
         game = games[entry]

@@ -12,7 +12,7 @@ import numpy as np
 
 from qport_api import limits
 from qport_api.columns import Floats
-from qport_api.compiler import compiled, inlined
+from qport_api.compiler import in_place, inlined
 from qport_server.refusals import listed, past_limit
 from qport_server.storage.sheets import Marks, Sheets, touch
 
@@ -133,7 +133,7 @@ def _fold(rows: Floats, source: int, target: int) -> None:
         rows[target, column] += rows[source, column]
 
 
-@compiled
+@in_place
 def _record(rows: Floats, marks: Marks, episodes: Floats, transitions: float) -> None:
     width = 0  # A bucket holds 2**width episodes.
     for episode in range(len(episodes)):

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qport_api.columns import Endings, Ints, Words
-from qport_api.compiler import compiled, inlined
+from qport_api.compiler import in_place, inlined
 from qport_server.storage.sheets import Sheets
 
 NONE = 0
@@ -98,7 +98,7 @@ def _slot(slots: Slots, words: Words, ends: Ints, name: Words, length: int) -> i
     return slot
 
 
-@compiled
+@in_place
 def _find(
     slots: Slots, words: Words, ends: Ints, names: Words, endings: Endings, unread: int, found: Ints
 ) -> int:
@@ -113,7 +113,7 @@ def _find(
     return new
 
 
-@compiled
+@in_place
 def _add(slots: Slots, words: Words, ends: Ints, size: int, names: Words, found: Ints) -> int:
     for entry in range(len(names)):
         if found[entry] == _MISSING:
@@ -129,7 +129,7 @@ def _add(slots: Slots, words: Words, ends: Ints, size: int, names: Words, found:
     return size
 
 
-@compiled
+@in_place
 def _fill(slots: Slots, words: Words, ends: Ints, size: int) -> None:
     for number in range(1, size):
         name = words[ends[number - 1] : ends[number]]

@@ -6,7 +6,7 @@ import numpy as np
 
 from qport_api import limits
 from qport_api.columns import Endings, Floats, Ints, Words
-from qport_api.compiler import compiled, inlined
+from qport_api.compiler import in_place, inlined
 from qport_api.states import NO_BIN, StateSpace, bin_of
 from qport_api.v1.learner_pb2 import Feature
 from qport_server.refusals import invalid, past_limit, quoted
@@ -82,7 +82,7 @@ def at(entry: int, endings: Endings) -> str:
     return f"Entry {entry}: " if len(endings) > 1 else ""
 
 
-@compiled
+@in_place
 def _pack(
     features: Floats, layout: Ints, edges: Floats, endings: Endings, unread: int, names: Words
 ) -> int:

@@ -14,6 +14,8 @@ from qport_server.refusals import invalid
 from qport_server.storage.sheets import Sheets
 from qport_server.table import Table
 
+_REMEMBERED_GROUPS = 64
+
 
 class Playing:
     def __init__(self, table: Table, first: pb.PlayRequest) -> None:
@@ -24,9 +26,8 @@ class Playing:
         self._seed = signed(first.seed) if first.HasField("seed") else None
         self._games = table.new_games(Sheets())
         self._requests = 0
-        # The games of a request without ids, and their numbers.
-        self._fixed_count = 0
-        self._fixed_games: Ints | None = None
+        # The numbers of the games in requests without ids, by first_game_id.
+        self._groups: dict[int, Ints] = {}
 
     def step(self, request: pb.PlayRequest) -> bytes:
         """Answer a request with a serialized PlayResponse."""
@@ -66,20 +67,22 @@ class Playing:
     def abandon(self, keep: int = 0) -> None:
         """Record unfinished episodes as abandoned, all but the `keep` that were heard last."""
         self.table.record(self._games.tidy(keep), self.run, {})
-        self._fixed_games = None
+        self._groups.clear()
 
     def _numbers(self, request: pb.PlayRequest, entries: int) -> Ints:
         if request.game_ids or not entries:
             return self._number(reading.required("game_ids", request.game_ids, entries, np.uint64))
-        if self._fixed_count not in (0, entries):
+        first = request.first_game_id
+        if first not in self._groups:
+            if len(self._groups) >= _REMEMBERED_GROUPS:
+                self._groups.clear()
+            self._groups[first] = self._number(np.arange(first, first + entries, dtype=np.uint64))
+        if len(games := self._groups[first]) != entries:
             raise invalid(
                 f"The request has {entries:,} entries and no game_ids, so it must hold the same "
-                f"{self._fixed_count:,} games as before. Send game_ids for games that come and go."
+                f"{len(games):,} games as before. Send game_ids for games that come and go."
             )
-        if self._fixed_games is None:
-            self._fixed_count = entries
-            self._fixed_games = self._number(np.arange(entries, dtype=np.uint64))
-        return self._fixed_games
+        return games
 
     def _number(self, ids: Words) -> Ints:
         return self._games.numbers(ids, np.zeros(len(ids), np.uint8))

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from qport_api import limits
 from qport_api.columns import Bools, Endings, Floats, Ints, Words
-from qport_api.compiler import compiled
+from qport_api.compiler import in_place
 from qport_api.endings import ABANDONED, RUNNING, TERMINATED, TRUNCATED
 from qport_api.states import show_number
 from qport_api.v1 import learner_pb2 as pb
@@ -175,13 +175,13 @@ def read_run(run: pb.Run, evaluation: bool) -> RunLabel:
     return RunLabel(run.id, run.game, evaluation)
 
 
-@compiled
+@in_place
 def _flag(endings: Endings, flags: Bools, ending: int) -> None:
     for entry in range(len(endings)):
         endings[entry] = ending if flags[entry] else endings[entry]
 
 
-@compiled
+@in_place
 def _first_without_action(legal: Bools, endings: Endings, unread: int) -> int:
     for entry in range(len(endings)):
         allowed = endings[entry] >= unread
@@ -192,7 +192,7 @@ def _first_without_action(legal: Bools, endings: Endings, unread: int) -> int:
     return -1
 
 
-@compiled
+@in_place
 def _first_illegal(actions: Ints, legal: Bools, endings: Endings) -> int:
     for entry in range(len(endings)):
         action = actions[entry]
@@ -202,7 +202,7 @@ def _first_illegal(actions: Ints, legal: Bools, endings: Endings) -> int:
     return -1
 
 
-@compiled
+@in_place
 def _first_bad_reward(rewards: Floats, actions: Ints, endings: Endings) -> int:
     for entry in range(len(endings)):
         if endings[entry] == ABANDONED:

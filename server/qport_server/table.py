@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from qport_api.columns import Bools, Endings, Floats, Ints, Words
-from qport_api.compiler import compiled
+from qport_api.compiler import in_place
 from qport_api.endings import TERMINATED
 from qport_api.policy import choose
 from qport_api.v1 import learner_pb2 as pb
@@ -135,10 +135,12 @@ class Table:
             self._counters.touch(0, 1)
             seed, number = self._seed, -int(self.counters[counters.CHOICES])
         layer, epsilon = (VALUES, 0.0) if greedy else (self.learner.explores_by, self.epsilon)
-        return _choose(
+        actions = np.empty(len(states), np.int64)
+        _choose(
             self.cells.rows, layer, states, legal, endings, epsilon, self.learner.softmax,
-            seed, _GREEDY if greedy else _TRAINING, number,
+            seed, _GREEDY if greedy else _TRAINING, number, actions,
         )  # fmt: skip
+        return actions
 
     def _check_room(self, new_names: Words) -> None:
         by_memory = self.capacity.table_megabytes * 2**20 // self.cells.row_bytes
@@ -157,7 +159,7 @@ def _rate(start: float, schedule: pb.Schedule) -> tuple[float, float, float]:
     return start, schedule.end if schedule.steps else start, float(schedule.steps)
 
 
-@compiled
+@in_place
 def _choose(
     cells: Floats,
     layer: int,
@@ -169,18 +171,17 @@ def _choose(
     seed: int,
     purpose: int,
     number: int,
-) -> Ints:
+    actions: Ints,
+) -> None:
     seed = branch(branch(seed, purpose), number)
-    actions = np.empty(len(states), np.int64)
     for entry in range(len(states)):
         actions[entry] = 0
         if endings[entry] < TERMINATED:
             values, draw = cells[states[entry], layer], uniform(seed, entry)
             actions[entry] = choose(values, legal_at(legal, entry), epsilon, softmax, draw)
-    return actions
 
 
-@compiled
+@in_place
 def _count_endings(totals: Floats, episodes: Floats) -> None:
     for episode in range(len(episodes)):
         if episodes[episode, history.TERMINATED]:

@@ -1,5 +1,13 @@
 """Runs every compiled function once, so that no client's first step waits for the compiler."""
 
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from qport_api.compiler import cache_folder
 from qport_api.v1 import learner_pb2 as pb
 from qport_server import specs
 from qport_server.capacity import Capacity
@@ -10,6 +18,18 @@ from qport_server.teaching import update
 
 
 def warm_up() -> None:
+    """The compiler keeps 100 MB once it has run, so the first start runs it in a child."""
+    done = cache_folder(Path(__file__).parent) / "compiled"
+    # With nowhere to keep machine code, this process compiles for itself.
+    with suppress(OSError, subprocess.CalledProcessError), FileLock(done.with_suffix(".lock")):
+        if not done.exists():
+            print("Compiling the learners. Only the first start has to.", flush=True)
+            subprocess.run([sys.executable, "-m", __name__], check=True, capture_output=True)
+            done.touch()
+    _play_a_little()
+
+
+def _play_a_little() -> None:
     for algorithm in LEARNERS:
         request = pb.OpenTableRequest(
             features=[pb.Feature(name="cell", count=2)],
@@ -23,3 +43,7 @@ def warm_up() -> None:
         step = pb.Transition(observation=pb.Observation(features=[0]), terminated=True)
         update(table, pb.UpdateRequest(transition=step, game_id=1))
         table.cells.take_change()
+
+
+if __name__ == "__main__":
+    _play_a_little()

@@ -18,7 +18,7 @@ COUNTING = {"actions": ["go"], "learning_rate": 1, "discount": 1}
 
 
 @pytest.fixture(scope="module")
-def small_server(shared_server, tmp_path_factory):
+def small_server(tmp_path_factory):
     limits = {"tables": 2, "streams": 3, "states": 5, "clients": 2, "games": 8, "runs": 2}
     flags = [f"--max-{name}={limit}" for name, limit in limits.items()]
     server = Server(tmp_path_factory.mktemp("small") / "data", *flags).start()

@@ -16,7 +16,8 @@ FEATURES = {"cell": 9, "speed": [0.0, 1.0]}
 
 
 def snapshot(server, table):
-    return server.summary(table), server.values(table, [0, 0])
+    summary = server.summary(table)
+    return summary.transitions, summary.states, summary.episodes, server.values(table, [0, 0])
 
 
 @pytest.mark.parametrize(

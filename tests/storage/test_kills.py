@@ -14,9 +14,9 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Discrete
 from gymnasium.vector import VectorEnv
-from harness import eventually
 
 import qport
+from harness import eventually
 from qport.loop import play
 from qport.session import Plan, Session
 from qport.tally import Tally

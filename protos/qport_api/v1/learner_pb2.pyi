@@ -748,12 +748,17 @@ class PlayRequest(_message.Message):
     RUN_FIELD_NUMBER: _builtins.int
     FIGURES_FIELD_NUMBER: _builtins.int
     RESUME_FIELD_NUMBER: _builtins.int
+    FIRST_GAME_ID_FIELD_NUMBER: _builtins.int
     table: _builtins.str
     """Read from the first message."""
     evaluate: _builtins.bool
     """Read from the first message: follow the learned policy without exploring, and learn nothing."""
     seed: _builtins.int
     """Read from the first message: makes this stream's random choices repeatable."""
+    first_game_id: _builtins.int
+    """For a request without game_ids: its games' ids count up from this, not from 0. It lets several
+    fixed groups of games take turns on one stream.
+    """
     @_builtins.property
     def features(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """games x features, game by game."""
@@ -822,10 +827,11 @@ class PlayRequest(_message.Message):
         run: Global___Run | None = ...,
         figures: _abc.Iterable[Global___Figure] | None = ...,
         resume: Global___RunningGames | None = ...,
+        first_game_id: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_seed", b"_seed", "resume", b"resume", "run", b"run", "seed", b"seed", "stamp", b"stamp"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_seed", b"_seed", "abandoned", b"abandoned", "evaluate", b"evaluate", "features", b"features", "figures", b"figures", "game_ids", b"game_ids", "keys", b"keys", "legal", b"legal", "resume", b"resume", "rewards", b"rewards", "run", b"run", "seed", b"seed", "stamp", b"stamp", "table", b"table", "terminated", b"terminated", "truncated", b"truncated"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_seed", b"_seed", "abandoned", b"abandoned", "evaluate", b"evaluate", "features", b"features", "figures", b"figures", "first_game_id", b"first_game_id", "game_ids", b"game_ids", "keys", b"keys", "legal", b"legal", "resume", b"resume", "rewards", b"rewards", "run", b"run", "seed", b"seed", "stamp", b"stamp", "table", b"table", "terminated", b"terminated", "truncated", b"truncated"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__seed: _TypeAlias = _typing.Literal["seed"]  # noqa: Y015
     _WhichOneofArgType__seed: _TypeAlias = _typing.Literal["_seed", b"_seed"]  # noqa: Y015

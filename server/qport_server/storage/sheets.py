@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from qport_api.compiler import compiled, inlined
+from qport_api.compiler import compiled, in_place, inlined
 
 # A linked list of changed rows: marks[0] is its head, and marks[row + 1] is 0 for a clean row.
 Marks = NDArray[np.int32]
@@ -142,7 +142,7 @@ class Sheets:
             yield name, self.by_name[name]
 
 
-@compiled
+@in_place
 def _touch_range(marks: Marks, start: int, stop: int) -> None:
     for row in range(start, stop):
         touch(marks, row)
