@@ -1,0 +1,89 @@
+"""SnapshotService: exports, imports and copies tables."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+
+from grpc import StatusCode
+
+from qport_api.columns import pack
+from qport_api.v1 import snapshots_pb2 as pb
+from qport_server import importing
+from qport_server.catalog import Catalog
+from qport_server.exporting import Snapshot
+from qport_server.refusals import Refusal, invalid, past_limit
+from qport_server.services.routing import Context
+from qport_server.table import Table
+
+_SNAPSHOTS = 8
+
+
+class SnapshotService:
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._places = asyncio.Semaphore(_SNAPSHOTS)
+
+    async def export_table(
+        self, request: pb.ExportTableRequest, _: Context
+    ) -> AsyncIterator[pb.ExportTableResponse | bytes]:
+        async with self._place():
+            take = partial(Snapshot, states_only=request.states_only)
+            snapshot = await self._catalog[request.table].read(take, slow=True)
+            yield pb.ExportTableResponse(part=pb.SnapshotPart(head=snapshot.head))
+            for part in snapshot.parts():
+                yield pack(pb.ExportTableResponse, part=part)
+
+    async def import_table(
+        self, requests: AsyncIterator[pb.ImportTableRequest], _: Context
+    ) -> pb.ImportTableResponse:
+        request = await anext(requests, pb.ImportTableRequest())
+        if not request.part.HasField("head"):
+            raise invalid("The snapshot does not start with its head. Send that first.")
+        head = request.part.head
+        self._check_free(head.table)
+        async with self._place():
+            builder = importing.Builder(head, self._catalog.capacity)
+            builder.check_fits(head)
+            while not request.last:
+                if (following := await anext(requests, None)) is None:
+                    raise invalid("The snapshot stops short. Set `last` on its final request.")
+                request = following
+                await asyncio.to_thread(builder.add, request.part)
+            await self._add(await asyncio.to_thread(builder.finish))
+        return pb.ImportTableResponse()
+
+    async def copy_table(self, request: pb.CopyTableRequest, _: Context) -> pb.CopyTableResponse:
+        host, capacity = self._catalog[request.table], self._catalog.capacity
+        self._check_free(request.new_table)
+        async with self._place():
+            snapshot = await host.read(Snapshot, slow=True)
+            await self._add(await asyncio.to_thread(importing.copy, snapshot, request, capacity))
+        return pb.CopyTableResponse()
+
+    @asynccontextmanager
+    async def _place(self) -> AsyncIterator[None]:
+        """Bound the memory that snapshots hold."""
+        if self._places.locked():
+            raise past_limit(
+                f"The server is busy with {_SNAPSHOTS} exports, imports and copies, which is its "
+                "limit. Try again when one has ended."
+            )
+        async with self._places:
+            yield
+
+    async def _add(self, table: Table) -> None:
+        if not await self._catalog.add(table):
+            raise _taken(table.name)
+
+    def _check_free(self, name: str) -> None:
+        if name in self._catalog.hosts:
+            raise _taken(name)
+
+
+def _taken(name: str) -> Refusal:
+    return Refusal(
+        StatusCode.ALREADY_EXISTS,
+        f'Table "{name}" exists, and was left as it is. Give the new table another name, or first '
+        f"run `qport delete {name}`.",
+    )
