@@ -1,0 +1,152 @@
+"""Writes a snapshot as it arrives: whole as JSON, as a policy alone, or as CSV."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable
+from itertools import chain, groupby, pairwise
+from typing import Any, BinaryIO
+
+import numpy as np
+import polars as pl
+from google.protobuf import json_format
+from google.protobuf.message import Message
+
+from qport.files.export_file import HEAD_FIELDS, POLICY, TABLE, VERSION, States
+from qport.files.samples import Samples
+from qport.output import UNSAFE_CELL, text_cell
+from qport_api.states import show_number
+from qport_api.v1 import snapshots_pb2 as pb
+
+Parts = Iterable[pb.SnapshotPart]
+_VALUES, _VISITS = 0, 1
+
+
+def write_table(file: BinaryIO, head: pb.SnapshotHead, parts: Parts) -> int:
+    """Each of these writers returns how many states it wrote."""
+    lists = _Lists(file, head, TABLE)
+    groups = groupby(parts, lambda part: part.WhichOneof("part"))
+    kind, group = next(groups, (None, iter(())))
+    count = 0
+    for name, wanted in (("runs", "run"), ("model", "model"), ("states", "states")):
+        lists.start(name)
+        if kind != wanted:
+            continue
+        for part in group:
+            if kind == "run":
+                lists.add(_json(_as_dict(part.run)))
+            elif kind == "model":
+                values = np.asarray(part.model.values).tolist()
+                lists.add(_json({"name": part.model.name, "values": values}))
+            else:
+                states = _read(head, part)
+                lists.add(_state_lines(states, head.layers))
+                count += len(states.cells)
+        kind, group = next(groups, (None, iter(())))
+    lists.finish()
+    return count
+
+
+def write_policy(file: BinaryIO, head: pb.SnapshotHead, parts: Parts) -> int:
+    lists, samples, count = _Lists(file, head, POLICY), Samples(head), 0
+    lists.start("states")
+    for part in parts:
+        names, cells = _read(head, part)
+        # A state whose values are all zero gives the same answers when it is left out.
+        kept = np.flatnonzero(cells[:, _VALUES].any(axis=1))
+        states = States(
+            [names[n] for n in kept] if isinstance(names, list) else names[kept], cells[kept]
+        )
+        if len(kept):
+            lists.add(_state_lines(states, ["values"]))
+            samples.watch(states)
+            count += len(kept)
+    lists.start("samples")
+    for sample in samples.answered():
+        lists.add(_json(sample))
+    lists.finish()
+    return count
+
+
+def write_csv(file: BinaryIO, head: pb.SnapshotHead, parts: Parts) -> int:
+    header = [*([feature.name for feature in head.features] or ["key"]), "best action"]
+    header += [f"{kind} of {action}" for kind in ("value", "visits") for action in head.actions]
+    line = io.StringIO()
+    csv.writer(line, lineterminator="\n").writerow(map(text_cell, header))
+    # Without the byte-order mark, Excel garbles any name that is not ASCII.
+    file.write(line.getvalue().encode("utf-8-sig"))
+    actions = pl.Series([text_cell(action) for action in head.actions])
+    ranges = [_ranges(feature.bins.edges) for feature in head.features]
+    count = 0
+    for part in parts:
+        names, cells = _read(head, part)
+        if isinstance(names, list):
+            columns = [pl.Series(names).str.replace(f"^({UNSAFE_CELL})", "'${1}")]
+        else:
+            columns = [
+                pl.Series(bins) if feature.count else texts[bins]
+                for feature, texts, bins in zip(head.features, ranges, names.T, strict=True)
+            ]
+        values, visits = cells[:, _VALUES], cells[:, _VISITS].astype(np.int64)
+        tied = (values == values.max(axis=1, keepdims=True)).sum(axis=1) > 1
+        columns.append(actions[values.argmax(axis=1)].scatter(np.flatnonzero(tied), None))
+        columns += map(pl.Series, chain(values.T, visits.T))
+        frame = pl.DataFrame({str(place): column for place, column in enumerate(columns)})
+        file.write(frame.write_csv(include_header=False).encode())
+        count += len(cells)
+    return count
+
+
+class _Lists:
+    """A JSON object that starts with the head's fields, and goes on with lists, an item a line."""
+
+    def __init__(self, file: BinaryIO, head: pb.SnapshotHead, format: str) -> None:
+        known = _as_dict(head)
+        known["counters"] = {
+            name: int(value) if not name.endswith("_reward") else value
+            for name, value in sorted(head.counters.items())
+        }
+        fields = {"format": format, "version": VERSION} | {n: known[n] for n in HEAD_FIELDS[format]}
+        file.write(b"{\n" + b",\n".join(b"%s: %s" % (_json(n), _json(fields[n])) for n in fields))
+        self._file, self._before_item, self._closing = file, b"", b""
+
+    def start(self, name: str) -> None:
+        self._file.write(b"%s,\n%s: [" % (self._closing, _json(name)))
+        self._before_item, self._closing = b"\n", b"]"
+
+    def add(self, items: bytes) -> None:
+        self._file.write(self._before_item + items)
+        self._before_item, self._closing = b",\n", b"\n]"
+
+    def finish(self) -> None:
+        self._file.write(self._closing + b"\n}\n")
+
+
+def _read(head: pb.SnapshotHead, part: pb.SnapshotPart) -> States:
+    cells = np.asarray(part.states.cells).reshape(-1, len(head.layers), len(head.actions))
+    if head.features:
+        return States(np.asarray(part.states.bins, np.int64).reshape(len(cells), -1), cells)
+    return States(list(part.states.keys), cells)
+
+
+def _state_lines(states: States, layers: Iterable[str]) -> bytes:
+    columns = {"state": pl.Series(states.names)}
+    for place, name in enumerate(layers):
+        layer = states.cells[:, place]
+        columns[name] = pl.Series(layer.astype(np.int64) if place == _VISITS else layer.copy())
+    return pl.DataFrame(columns).write_ndjson().encode()[:-1].replace(b"\n", b",\n")
+
+
+def _ranges(edges: Iterable[float]) -> pl.Series:
+    bounds = ["-inf", *map(show_number, edges), "inf"]
+    return pl.Series([f"[{low}, {high})" for low, high in pairwise(bounds)])
+
+
+def _as_dict(message: Message) -> dict[str, Any]:
+    return json_format.MessageToDict(
+        message, preserving_proto_field_name=True, always_print_fields_with_no_presence=True
+    )
+
+
+def _json(value: object) -> bytes:
+    return json.dumps(value, ensure_ascii=False).encode()

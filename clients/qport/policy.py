@@ -1,0 +1,63 @@
+"""Plays an exported policy, with no server."""
+
+import random
+from collections.abc import Iterable
+from itertools import pairwise
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from qport.files.export_file import ExportFile
+from qport.observations import Name, Reader
+from qport_api import policy
+
+
+class Policy:
+    """A table's learned policy, read from either JSON form that `qport export` writes.
+
+        policy = qport.Policy("maze.json")
+        action = policy.act({"x": 0, "y": 0})
+
+    Observations and legal actions take the forms that `Agent` takes. `seed` makes the breaking of
+    ties, and the draws of a random policy, repeatable.
+    """
+
+    def __init__(self, path: str | PathLike[str], *, seed: int | None = None) -> None:
+        file = ExportFile(Path(path))
+        head = file.head
+        edges = (pair for feature in head.features for pair in pairwise(feature.bins.edges))
+        if not head.actions or not all(below < above for below, above in edges):
+            raise file.fault("it must have actions, and each bin edge must be above the last")
+        self.actions = list(head.actions)
+        self._reader = Reader(head.features, head.actions)
+        self._softmax = head.softmax
+        self._draw = random.Random(seed).random
+        self._unseen = [0.0] * len(self.actions)
+        self._all_legal = [True] * len(self.actions)
+        self._values: dict[Name, list[float]] = {}
+        for names, cells in file.states(["values"]):
+            named = names if isinstance(names, list) else map(tuple, names.tolist())
+            self._values.update(zip(named, cells[:, 0].tolist(), strict=True))
+
+    def act(self, observation: Any, *, legal: Iterable[str] | None = None) -> str:
+        """Return a best legal action, or where the learned policy is random, a draw from it."""
+        values, mask = self._look_up(observation), self._mask(legal)
+        return self.actions[policy.choose(values, mask, 0.0, self._softmax, self._draw())]
+
+    def probabilities(
+        self, observation: Any, *, legal: Iterable[str] | None = None
+    ) -> dict[str, float]:
+        """Return the chance that `act` gives each action."""
+        chances = policy.probabilities(self._look_up(observation), self._mask(legal), self._softmax)
+        return dict(zip(self.actions, chances, strict=True))
+
+    def values(self, observation: Any) -> dict[str, float]:
+        """Return how the table rated each action here: all zero in a state it never saw."""
+        return dict(zip(self.actions, self._look_up(observation), strict=True))
+
+    def _look_up(self, observation: Any) -> list[float]:
+        name = self._reader.name(self._reader.observation(observation))
+        return self._values.get(name, self._unseen)
+
+    def _mask(self, legal: Iterable[str] | None) -> list[bool]:
+        return self._reader.legal(legal) or self._all_legal
