@@ -10,7 +10,7 @@ from typing import BinaryIO
 from qport.errors import QportError
 
 # What a spreadsheet would run as a formula or lose digits of, and such text once it is marked.
-UNSAFE_CELL = r"'*(?:\s*[=+\-@]|[\t\r]|0\d+$|\d{16,}$)"
+UNSAFE_CELL = r"'*(?:[ \n]*[=+\-@\t\r]|0[0-9]|[0-9]{16})"
 _UNSAFE_CELL = re.compile(UNSAFE_CELL)
 
 
@@ -52,6 +52,11 @@ def writing(path: Path) -> Iterator[None]:
 def text_cell(text: str) -> str:
     """Put an apostrophe before a CSV cell that a spreadsheet would not keep as text."""
     return f"'{text}" if _UNSAFE_CELL.match(text) else text
+
+
+def unmarked(cell: str) -> str:
+    """Undo `text_cell`."""
+    return cell[1:] if cell.startswith("'") and _UNSAFE_CELL.match(cell) else cell
 
 
 def _check_free(path: Path, overwrite: bool) -> None:

@@ -5,7 +5,7 @@ import io
 import itertools
 import re
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -23,9 +23,9 @@ from qport_api.states import show_number
 # Separates the items of a list inside one cell.
 LIST_SEPARATOR = "|"
 _FLAGS = {RUNNING: "false,false", TRUNCATED: "false,true", TERMINATED: "true,false"}
-_RESERVED = re.compile(
-    r"episode|legal|action|reward|figures|terminated|truncated|done|next\W.*|next_.*", re.IGNORECASE
-)
+# A recording's first and last columns. No cell of the last is empty, so a torn row shows.
+FIRST_COLUMN, LAST_COLUMNS = "episode", "next_legal,figures,terminated,truncated"
+_RESERVED = {"episode", "legal", "action", "reward", "figures", "terminated", "truncated", "done"}
 _ROWS_HELD = 4_096
 
 # Sessions of one run share its file and its episode numbers, each from its own thread.
@@ -33,10 +33,15 @@ _lock = threading.Lock()
 _episode_numbers: dict[tuple[int, Path], "itertools.count[int]"] = {}
 
 
-def state_columns(features: Iterable[str]) -> list[str]:
+def plain(name: str) -> str:
+    """Drop what people vary in a column's name: "Next X", "nextX" and "next_x" are one."""
+    return re.sub(r"[\s_-]+", "", name).casefold()
+
+
+def state_columns(features: Collection[str]) -> list[str]:
     """Name the columns of an observation, keeping them apart from a recording's other columns."""
-    names = [f"state_{name}" if _RESERVED.fullmatch(name.strip()) else name for name in features]
-    return names or ["key"]
+    taken = _RESERVED | {plain(f"next_{name}") for name in (*features, "legal")}
+    return [f"state_{name}" if plain(name) in taken else name for name in features] or ["key"]
 
 
 def check_unused(path: Path) -> None:
@@ -65,9 +70,8 @@ class Recording:
             if key not in _episode_numbers:
                 check_unused(self._path)
                 after = [f"next_{column}" for column in columns]
-                header = ["episode", *columns, "legal", "action", "reward", *after, "next_legal"]
-                header += "figures", "terminated", "truncated"
-                self._path.write_bytes(",".join(map(_cell, header)).encode() + b"\n")
+                middle = ",".join(map(_cell, [*columns, "legal", "action", "reward", *after]))
+                self._path.write_bytes(f"{FIRST_COLUMN},{middle},{LAST_COLUMNS}\n".encode())
                 _episode_numbers[key] = itertools.count(1)
             self._episodes = _episode_numbers[key]
             self._file = self._path.open("ab")
