@@ -9,7 +9,7 @@ from grpc import StatusCode
 
 from qport_server.capacity import Capacity
 from qport_server.host import Host, disk_fault
-from qport_server.memory import release_freed_memory
+from qport_server.memory import return_freed_memory
 from qport_server.refusals import Refusal, listed, past_limit
 from qport_server.specs import check_table_name
 from qport_server.storage.folder import DataFolder, FolderError
@@ -30,9 +30,9 @@ class Catalog:
         self._folder = folder
         self._damaged: dict[str, str] = {}
         self._naming = asyncio.Lock()
+        return_freed_memory()
         for name, path in folder.tables().items():
             self._load(name, TableFile(path))
-        release_freed_memory()
 
     def __getitem__(self, name: str) -> Host:
         if host := self.hosts.get(name):
@@ -56,8 +56,6 @@ class Catalog:
             while True:
                 tending = [host.tend(syncing) for host in self.hosts.values() if host.needs_tending]
                 await asyncio.gather(asyncio.sleep(_SYNC_SECONDS), *tending)
-                if tending:
-                    syncing.submit(release_freed_memory)
 
     async def close(self) -> None:
         reason = Refusal(StatusCode.UNAVAILABLE, "The server is stopping. Wait for it to return.")
