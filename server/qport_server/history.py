@@ -82,6 +82,28 @@ class RunHistory:
         rows: Floats = np.concatenate([used[_FIRST:_RING], used[_MIDDLE:], ring])
         return rows[rows[:, EPISODES] > 0]
 
+    def restore(self, rows: Floats, figures: list[str]) -> bool:
+        """Hold what `rows()` returned. Return False if it cannot have returned these."""
+        count = int(rows[:, EPISODES].sum())
+        between, bucket = max(0, count - 2 * WHOLE), 1
+        while between > BUCKETS * bucket:
+            bucket *= 2
+        sizes = np.minimum(bucket, between - np.arange(0, between, bucket))
+        first, last = np.arange(min(count, WHOLE)), np.arange(WHOLE + between, count)
+        expected = np.concatenate([np.ones(len(first)), sizes, np.ones(len(last))])
+        if not count or not np.array_equal(rows[:, EPISODES], expected):
+            return False
+        sheet = np.zeros((min(_FIRST + count, _MIDDLE + BUCKETS), rows.shape[1]))
+        places = _FIRST + first, _MIDDLE + np.arange(len(sizes)), _RING + last % WHOLE
+        sheet[np.concatenate(places)] = rows
+        sheet[_TOTALS, :SCORE] = rows[:, :SCORE].sum(axis=0)
+        sheet[_TOTALS, SCORE:] = rows[rows[:, ABANDONED] < rows[:, EPISODES], SCORE:].sum(axis=0)
+        sheet[_TOTALS, TRANSITIONS] = rows[-1, TRANSITIONS]
+        self.figures = figures
+        self._sheet.replace(sheet)
+        self._describe()
+        return True
+
     def _describe(self) -> None:
         self._about.write_bytes(json.dumps([self.label, self.number, self.figures]).encode())
         self._sheets.flag(f"{self._name}.about")

@@ -13,11 +13,12 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from qport_api import wire
-from qport_api.v1 import learner_pb2, tables_pb2
+from qport_api.v1 import learner_pb2, snapshots_pb2, tables_pb2
 from qport_server.capacity import Capacity
 from qport_server.catalog import Catalog
 from qport_server.services.learner import LearnerService
 from qport_server.services.routing import Router
+from qport_server.services.snapshots import SnapshotService
 from qport_server.services.tables import TableService
 from qport_server.storage.folder import DataFolder
 from qport_server.warm_up import warm_up
@@ -47,6 +48,7 @@ async def serve(
     learner = LearnerService(catalog)
     services = {
         learner_pb2.DESCRIPTOR.services_by_name["LearnerService"]: learner,
+        snapshots_pb2.DESCRIPTOR.services_by_name["SnapshotService"]: SnapshotService(catalog),
         tables_pb2.DESCRIPTOR.services_by_name["TableService"]: TableService(catalog),
     }
     router = Router(capacity.streams, access.token if access else None)

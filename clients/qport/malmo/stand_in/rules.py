@@ -169,9 +169,18 @@ class Rules:
         grid, stats = self._grid, {}
         if "ObservationFromFullStats" in self._handlers:
             stats = {
-                "XPos": grid.x, "YPos": float(grid.y), "ZPos": grid.z, "Name": self._name,
-                "Yaw": grid.yaw, "Pitch": grid.pitch, "Life": grid.life, "Food": 20, "Air": 300,
-                "IsAlive": True, "TimeAlive": self.ticks, "TotalTime": self.ticks,
+                "XPos": grid.x,
+                "YPos": float(grid.y),
+                "ZPos": grid.z,
+                "Name": self._name,
+                "Yaw": grid.yaw,
+                "Pitch": grid.pitch,
+                "Life": grid.life,
+                "Food": 20,
+                "Air": 300,
+                "IsAlive": True,
+                "TimeAlive": self.ticks,
+                "TotalTime": self.ticks,
             }
         for area in self._all("ObservationFromGrid/Grid"):
             low, high = area.find("min"), area.find("max")
