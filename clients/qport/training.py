@@ -39,11 +39,13 @@ def train(
     """
     if episodes is None and steps is None:
         raise QportError("Say how long to train: pass episodes=... or steps=...")
-    vector = isinstance(env, VectorEnv)
-    seen = env.single_observation_space if vector else env.observation_space  # type: ignore[union-attr]
+    if features is None:
+        features = features_of(
+            env.single_observation_space if isinstance(env, VectorEnv) else env.observation_space
+        )
     plan = Plan(
         table=table,
-        features=features_of(seen) if features is None else features,
+        features=features,
         actions=actions or _actions(env),
         settings=settings,
         game=_name(env),

@@ -47,7 +47,7 @@ def cache_folder(package: Path) -> Path:
     return Path(root, digest.hexdigest()[:16])
 
 
-def _compile(function: Function, **options: bool) -> Function:
+def _compile(function: Function, **options: Any) -> Function:
     config: Any = numba.config
     folder = Path(function.__code__.co_filename).parent
     package = next((parent for parent in folder.parents if parent.name == "qport_server"), folder)
