@@ -88,7 +88,7 @@ def _facts(table: Json) -> Table:
         f"{'evaluating' if client['evaluation'] else 'training'}"
         for client in table["clients"]
     ]
-    score = f"{_number(table['recent_score'])}, over the last {table['recent_episodes']} episodes"
+    score = f"{_number(table['recent_score'])}, over the last {table['recent_episodes']:,} episodes"
     facts = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     facts.add_row("table", Text(table["table"], "bold"))
     facts.add_row("learner", f"{learner}: {', '.join(settings)}")

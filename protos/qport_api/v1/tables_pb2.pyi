@@ -65,8 +65,9 @@ class TableSummary(_message.Message):
     episodes: _builtins.int
     """Training episodes that were terminated or truncated."""
     recent_score: _builtins.float
-    """The mean score of the last `recent_episodes` training episodes of the game that trained last:
-    up to 100, leaving out abandoned ones. ListTables gives them only on request.
+    """The mean score of the last `recent_episodes` training episodes of the game that trained last,
+    leaving out abandoned ones. They are 100 if there are so many, or more if the history has merged
+    them. ListTables gives both only on request.
     """
     recent_episodes: _builtins.int
     preferences: _builtins.bool

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from qport_api.columns import Floats, pack
+from qport_api.columns import pack
 from qport_api.v1 import learner_pb2, tables_pb2
 from qport_server import counters, history
 from qport_server.history import RunHistory
@@ -63,12 +63,17 @@ def training_runs(table: Table) -> list[RunHistory]:
     return sorted(runs, key=lambda run: run.totals[history.TRANSITIONS])[::-1]
 
 
-def recent_scores(table: Table) -> Floats:
-    """Return the last scores of the game that trained last, even if each episode was a run."""
-    runs, scores = training_runs(table), np.zeros(0)
+def recent_score(table: Table) -> tuple[float, int]:
+    """Return the mean of the last scores of the game that trained last, and how many they are."""
+    runs, total, count = training_runs(table), 0.0, 0
+    # A game may start a run for each episode.
     for run in [run for run in runs if run.label.game == runs[0].label.game][:_RECENT]:
-        rows = run.rows()[-history.WHOLE :]
-        scores = np.append(rows[rows[:, history.ABANDONED] == 0, history.SCORE], scores)
-        if len(scores) >= _RECENT:
+        rows = run.rows()[::-1]
+        finished = rows[:, history.EPISODES] - rows[:, history.ABANDONED]
+        # Merged rows count too: when thousands of games stop, the last whole ones are abandoned.
+        wanted = (finished > 0) & (np.cumsum(finished) - finished < _RECENT - count)
+        total += rows[wanted, history.SCORE].sum()
+        count += int(finished[wanted].sum())
+        if count >= _RECENT:
             break
-    return scores[-_RECENT:]
+    return total / max(count, 1), count

@@ -102,8 +102,7 @@ def _summary(host: Host) -> pb.TableSummary:
 
 
 async def _summary_with_score(host: Host) -> pb.TableSummary:
-    scores = await host.read(episodes.recent_scores)
+    score = await host.read(episodes.recent_score)
     summary = _summary(host)
-    if len(scores):
-        summary.recent_score, summary.recent_episodes = scores.mean(), len(scores)
+    summary.recent_score, summary.recent_episodes = score
     return summary
