@@ -48,6 +48,7 @@ def draw(
 
     names = measure_names(tables)
     window = window or min(curves.usual_window for curves in tables.values())
+    per_point = {table: curves.episodes_per_point(_MOST_POINTS) for table, curves in tables.items()}
     columns = 1 if len(names) <= 3 else 2 if len(names) <= 12 else 4
     rows = math.ceil(len(names) / columns)
     with rc_context(_STYLE):  # type: ignore[arg-type]
@@ -57,9 +58,9 @@ def draw(
                 rows, columns, place + 1, sharex=next(iter(figure.axes), None)
             )
             panel.set_title(name.replace("_", " "))
-            for colour, curves in enumerate(tables.values()):
+            for colour, (table, curves) in enumerate(tables.items()):
                 if name in curves.measures:
-                    line = curves.line(name, window, _MOST_POINTS)
+                    line = curves.line(name, window, per_point[table])
                     x = line.transitions if by_steps else line.episodes
                     size, alpha = (7, 0.5) if len(x) < 200 else (4, 0.25)
                     panel.plot(x, line.raw, f"C{colour % 10}.", mew=0, ms=size, alpha=alpha)
@@ -73,9 +74,9 @@ def draw(
             figure.axes[0].legend(handles, list(tables), frameon=False)
         title = f"{next(iter(tables))}: {selected}" if len(tables) == 1 else selected.capitalize()
         figure.suptitle(title, x=0.01, ha="left", fontweight="bold")
-        caption = f"Dots are episodes, and lines the mean of the last {window:,}."
-        if any(curves.counts.max() > 1 for curves in tables.values()):
-            caption += " In the middle of a long run, a dot is the mean of several."
+        most = max(per_point.values())
+        dots = f"means of up to {most:,} episodes" if most > 1 else "episodes"
+        caption = f"Dots are {dots}. Lines are the mean of the last {window:,}."
         figure.supxlabel(caption, x=0.01, ha="left", fontsize="small", color="dimgray")
         figure.savefig(file, format=image_format)
 

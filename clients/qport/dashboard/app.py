@@ -45,8 +45,8 @@ def make_app(connection: Connection) -> Starlette:
     def curves(query: QueryParams) -> Json:
         selection = Selection(query.get("run"), query.get("game"), "evaluations" in query)
         found = inspector.curves(query.get("table", ""), selection)
-        window = found.usual_window
-        lines = {name: found.line(name, window, _MOST_POINTS) for name in found.measures}
+        window, per_point = found.usual_window, found.episodes_per_point(_MOST_POINTS)
+        lines = {name: found.line(name, window, per_point) for name in found.measures}
         return {
             "window": window,
             "lines": [

@@ -1,5 +1,6 @@
 """Picks episodes out of a table's history, and smooths them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -56,7 +57,7 @@ def describe_run(run: RunSummary) -> str:
 
 
 class Line(NamedTuple):
-    """One thing measured in each episode, at the rows that have it."""
+    """One thing measured in each episode, as points along a chart."""
 
     episodes: Floats
     transitions: Floats
@@ -94,18 +95,26 @@ class Curves:
     def usual_window(self) -> int:
         return max(5, round(self.finished.sum() / 50))
 
-    def line(self, name: str, window: int, most_points: int) -> Line:
+    def episodes_per_point(self, most_points: int) -> int:
+        """Every point stands for equally many, or single episodes would dwarf the merged ones."""
+        return math.ceil(max(self.counts.sum() / most_points, self.counts.max(initial=1)))
+
+    def line(self, name: str, window: int, per_point: int) -> Line:
         """Smooth with the mean of the last `window` episodes that have the measure."""
         rows = np.flatnonzero(~np.isnan(self.measures[name]))
-        raw, weights = self.measures[name][rows], self.finished[rows]
-        seen, sums = np.append(0, np.cumsum(weights)), np.append(0, np.cumsum(raw * weights))
+        values, weights = self.measures[name][rows], self.finished[rows]
+        points = (self.first_episodes[rows] - 1) // per_point
+        starts = np.flatnonzero(np.diff(points, prepend=-1))
+        counts = np.add.reduceat(weights, starts)
+
+        def means(column: Floats) -> Floats:
+            return np.add.reduceat(column * weights, starts) / counts
+
+        # Sums are taken from the first value, so that a constant stays exactly constant.
+        base = values[:1].sum()
+        raw = means(values - base)
+        seen, sums = np.append(0, np.cumsum(counts)), np.append(0, np.cumsum(raw * counts))
         since = np.maximum(seen[1:] - window, 0)
         smoothed = (sums[1:] - np.interp(since, seen, sums)) / (seen[1:] - since)
         middles = self.first_episodes[rows] + (self.counts[rows] - 1) / 2
-        shown = np.arange(len(rows))
-        if len(rows) > most_points:
-            # Evenly along the axis, so that the merged rows of a long run are not the ones dropped.
-            shown = np.unique(
-                middles.searchsorted(np.linspace(middles[0], middles[-1], most_points))
-            )
-        return Line(middles[shown], self.transitions[rows[shown]], raw[shown], smoothed[shown])
+        return Line(means(middles), means(self.transitions[rows]), base + raw, base + smoothed)

@@ -45,4 +45,4 @@ def _span(feature: Feature, operator: str, low: float, high: float) -> tuple[int
         start = bisect_right(edges, low)
         stop = 1 + (bisect_left if operator == "<" else bisect_right)(edges, high)
     start, stop = 0 if "<" in operator else start, size if ">" in operator else stop
-    return min(max(start, 0), size), min(stop, size)
+    return min(max(start, 0), size), min(max(stop, 0), size)

@@ -21,6 +21,9 @@ _FEW_STEPS, _MANY_STEPS = 1_000, 5_000
 _SOME_EPISODES = 20
 # A step cost makes the learner try each action in turn, and that can find a distant goal.
 _THOROUGH_TRIES = 200
+_HIGHEST_SAFE_DISCOUNT = 0.999
+# So many episodes in a row do not each beat the last by chance.
+_SURE_RISE = 30
 
 
 async def diagnose(host: Host) -> DiagnoseResponse:
@@ -89,8 +92,8 @@ def _episodes_look_alike(table: Table) -> bool:
 
 def _finished_episodes(table: Table) -> Floats:
     """Return the whole episodes of the first few training runs, and of the last few."""
-    runs = training_runs(table)
-    kept = [run.rows()[:, : history.COLUMNS] for run in {*runs[:10], *runs[-10:]}]
+    runs = training_runs(table)[::-1]
+    kept = [run.rows()[:, : history.COLUMNS] for run in [*runs[:5], *runs[5:][-5:]]]
     rows = np.concatenate([np.zeros((0, history.COLUMNS)), *kept])
     finished: Floats = rows[(rows[:, history.EPISODES] == 1) & (rows[:, history.ABANDONED] == 0)]
     return finished
@@ -152,23 +155,41 @@ def _endless_episodes(table: Table, playing: bool) -> Iterator[Finding]:
 
 
 def _unbounded_values(table: Table, survey: _Survey) -> Iterator[Finding]:
-    settings, largest = table.spec.settings, survey.largest_value
-    if not np.isfinite(largest):
-        yield Finding(
-            kind="unbounded-values",
-            evidence="Values have grown without bound, past the largest number there is.",
-            fix="Start a new table, with a lower learning rate or smaller rewards.",
+    discount, largest = table.spec.settings.discount, survey.largest_value
+    reward = np.abs(table.counters[[counters.LOWEST_REWARD, counters.HIGHEST_REWARD]]).max()
+    if _rewards_only_grow(table):
+        evidence = (
+            f"in each of the last {_SURE_RISE} episodes the rewards were larger than in the one "
+            f"before, and they have reached {reward:,.6g}."
         )
-    elif settings.discount > 0.999 and not table.learner.softmax:
-        # Any lower discount bounds the values by itself.
-        rewards = table.counters[[counters.LOWEST_REWARD, counters.HIGHEST_REWARD]]
-        earned = np.abs(np.append(rewards, _finished_episodes(table)[:, history.SCORE])).max()
-        if largest > 10 * earned > 0:
-            yield Finding(
-                kind="unbounded-values",
-                evidence=f"Values are growing without bound: one is {largest:,.6g} from zero, yet "
-                f"no step or finished episode was worth more than {earned:,.6g}. With a discount "
-                f"of {show_number(settings.discount)}, a reward that can be repeated adds up "
-                "for ever.",
-                fix="Use a discount such as 0.99, or make sure that every episode terminates.",
-            )
+        fix = "Send what each step earned, and not a running total such as the game's score."
+    elif table.learner.softmax or not reward:
+        return
+    elif discount > _HIGHEST_SAFE_DISCOUNT:
+        earned = np.abs(_finished_episodes(table)[:, history.SCORE]).max(initial=reward)
+        if largest <= 10 * earned:
+            return
+        evidence = (
+            f"one has reached {largest:,.6g} in size, yet no step or finished episode was worth "
+            f"more than {earned:,.6g}. With a discount of {show_number(discount)}, a reward that "
+            "can be repeated adds up for ever."
+        )
+        fix = "Use a discount such as 0.99, or make sure that every episode terminates."
+    # Measured by the highest discount, because a copy may hold values that were learned with it.
+    elif largest > 10 * reward / (1 - _HIGHEST_SAFE_DISCOUNT):
+        evidence = (
+            f"one has reached {largest:,.6g} in size, which rewards of at most {reward:,.6g} "
+            "cannot add up to."
+        )
+        fix = "Start a new table, with a lower learning rate or trace decay."
+    else:
+        return
+    evidence = f"Values are growing without bound: {evidence}"
+    yield Finding(kind="unbounded-values", evidence=evidence, fix=fix)
+
+
+def _rewards_only_grow(table: Table) -> bool:
+    """Learning raises the rewards too, but with ups and downs."""
+    episodes = _finished_episodes(table)[-_SURE_RISE - 1 :]
+    sizes = np.abs(episodes[:, history.SCORE]) / np.maximum(episodes[:, history.STEPS], 1)
+    return len(sizes) > _SURE_RISE and bool((np.diff(sizes) > 0).all())
