@@ -8,11 +8,10 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
 from qport_api import policy
 from qport_api.columns import Bools, Floats
-from qport_api.compiler import Function, compiled, inlined
+from qport_api.compiler import in_place, inlined
 from qport_api.endings import RUNNING, TERMINATED
 from qport_api.v1.learner_pb2 import Settings
 from qport_server.batch import NO_ACTION, Batch, legal_at
@@ -122,15 +121,6 @@ class Learner:
         """
 
 
-def lean(function: Function) -> Function:
-    """Like `inlined`, for a function that neither makes nor returns an array.
-
-    It skips numba's counting of references, which would take most of the planner's time.
-    """
-    register_jitable(forceinline=True, error_model="numpy", _nrt=False)(function)
-    return function
-
-
 @inlined
 def scheduled(rates: Floats, setting: int, steps: float) -> float:
     """Return a setting's value after this many transitions."""
@@ -141,7 +131,7 @@ def scheduled(rates: Floats, setting: int, steps: float) -> float:
 
 def in_order(update: Update) -> Callable[..., None]:
     """Compile the loop that gives `update` each transition of a batch, first to last."""
-    lean(update)
+    inlined(update)
 
     def learn(
         cells: Floats,
@@ -187,4 +177,4 @@ def in_order(update: Update) -> Callable[..., None]:
 
     # numba names a cached function by this, and each learner needs its own.
     learn.__qualname__ = update.__module__.rpartition(".")[2]
-    return compiled(learn)
+    return in_place(learn)

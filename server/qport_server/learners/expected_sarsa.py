@@ -1,14 +1,15 @@
 """Expected SARSA(lambda) (van Seijen and others, 2009), with replacing traces."""
 
 from qport_api.columns import Bools, Floats
+from qport_api.compiler import inlined
 from qport_api.policy import best_value
 from qport_api.v1.learner_pb2 import Settings
 from qport_server.learners import traces
-from qport_server.learners.base import LARGEST, VALUES, Learner, Step, in_order, lean
+from qport_server.learners.base import LARGEST, VALUES, Learner, Step, in_order
 from qport_server.storage.sheets import Marks, Sheets, touch
 
 
-@lean
+@inlined
 def expected_value(values: Floats, legal: Bools, epsilon: float) -> float:
     """What an epsilon-greedy choice from these values is worth."""
     total, count = 0.0, 0

@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qport_api.columns import Floats
-from qport_api.compiler import compiled
-from qport_server.learners.base import lean
+from qport_api.compiler import compiled, inlined
 from qport_server.storage.sheets import Marks
 
 # The further layers of the cells. A hope is a value with optimism added, for exploring.
@@ -71,7 +70,7 @@ class Model(NamedTuple):
     planning_steps: int
 
 
-@lean
+@inlined
 def find_or_link(
     outcomes: Floats, heads: Links, links: Links, state: int, action: int, next_state: int, new: int
 ) -> int:

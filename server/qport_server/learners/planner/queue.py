@@ -7,7 +7,7 @@ the priorities alone, and a queue that is rebuilt from them carries on exactly a
 import numpy as np
 
 from qport_api.columns import Floats
-from qport_server.learners.base import lean
+from qport_api.compiler import inlined
 
 
 def new_queue(priorities: Floats) -> Floats:
@@ -20,7 +20,7 @@ def new_queue(priorities: Floats) -> Floats:
     return queue
 
 
-@lean
+@inlined
 def set_priority(queue: Floats, state: int, priority: float) -> None:
     node = len(queue) // 2 + state
     while node and queue[node] != priority:
@@ -29,7 +29,7 @@ def set_priority(queue: Floats, state: int, priority: float) -> None:
         node >>= 1
 
 
-@lean
+@inlined
 def most_urgent(queue: Floats) -> int:
     """Return the state with the highest priority, or 0 if none has any."""
     node = 1

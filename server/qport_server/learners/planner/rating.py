@@ -6,7 +6,8 @@ Hope is scaled by the rewards and values seen, so no constant here has a unit.
 import math
 
 from qport_api.columns import Floats
-from qport_server.learners.base import VALUES, VISITS, lean
+from qport_api.compiler import inlined
+from qport_server.learners.base import VALUES, VISITS
 from qport_server.learners.planner import model as m
 from qport_server.learners.planner.queue import set_priority
 from qport_server.storage.sheets import Marks, touch
@@ -20,7 +21,7 @@ _LEAST_HOPE = 1e-200
 _MOST_RANKS = 16
 
 
-@lean
+@inlined
 def rate(cells: Floats, marks: Marks, model: m.Model, state: int) -> None:
     """Bring the state's values and hopes up to date, and queue it if they moved."""
     states, totals = model.states, model.totals
@@ -57,7 +58,7 @@ def rate(cells: Floats, marks: Marks, model: m.Model, state: int) -> None:
         touch(model.state_marks, state)
 
 
-@lean
+@inlined
 def next_to_survey(states: Floats, totals: Floats) -> int:
     """Walk the states in a ring, so that new optimism reaches all. Each lap renews its scale."""
     if totals[m.SURVEYED] >= totals[m.STATES]:
@@ -75,20 +76,20 @@ def next_to_survey(states: Floats, totals: Floats) -> int:
     return state
 
 
-@lean
+@inlined
 def _renew(totals: Floats, which: int, value: float) -> None:
     """Every state is planned again after a change, so a small one is passed over."""
     if abs(value - totals[which]) > 0.1 * value:
         totals[which] = value
 
 
-@lean
+@inlined
 def _news(now: float, announced: float, tolerance: float) -> float:
     change = abs(now - announced)
     return change if change > tolerance * abs(now) else 0.0
 
 
-@lean
+@inlined
 def _expected_best(cells: Floats, state: int, layer: int, arrivals: float) -> float:
     """The best rating among the legal actions, where each is legal as often as it has been."""
     total, unmet, ceiling = 0.0, 1.0, math.inf

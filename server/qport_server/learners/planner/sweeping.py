@@ -5,7 +5,8 @@ backup costs the same however many outcomes the action has.
 """
 
 from qport_api.columns import Floats
-from qport_server.learners.base import VISITS, Step, lean
+from qport_api.compiler import inlined
+from qport_server.learners.base import VISITS, Step
 from qport_server.learners.planner import model as m
 from qport_server.learners.planner.queue import most_urgent, set_priority
 from qport_server.learners.planner.rating import next_to_survey, rate
@@ -36,7 +37,7 @@ def update(cells: Floats, marks: Marks, step: Step, model: m.Model) -> None:
             rate(cells, marks, model, state)
 
 
-@lean
+@inlined
 def _count(cells: Floats, marks: Marks, step: Step, model: m.Model) -> None:
     """Add the step to the model."""
     states, outcomes, totals = model.states, model.outcomes, model.totals
@@ -75,7 +76,7 @@ def _count(cells: Floats, marks: Marks, step: Step, model: m.Model) -> None:
                 touch(marks, next_state)
 
 
-@lean
+@inlined
 def _back_up(cells: Floats, marks: Marks, model: m.Model) -> int:
     """Tell one outcome of a change, and return the state that it starts from, or 0.
 

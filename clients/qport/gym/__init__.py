@@ -1,0 +1,1 @@
+"""Gymnasium environments as games: their features, and settings that suit them."""

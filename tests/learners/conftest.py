@@ -1,0 +1,13 @@
+import pytest
+
+from qport_api.settings import ALGORITHMS
+
+
+@pytest.fixture(autouse=True)
+def compiled_once(shared_server):
+    """Tables in this process load the code that the server has compiled."""
+
+
+@pytest.fixture(params=ALGORITHMS)
+def algorithm(request):
+    return ALGORITHMS[request.param]
