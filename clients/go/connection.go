@@ -15,7 +15,6 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
-	"google.golang.org/grpc/status"
 
 	pb "qport/gen/qport/v1"
 )
@@ -37,8 +36,8 @@ func connect(config Config) (*connection, error) {
 		return nil, invalid("the server must be HOST:PORT, not %q", server)
 	}
 	local := strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
-	if token != "" && ca == "" && !local {
-		return nil, invalid("a token is never sent to %s without TLS. Set QPORT_CA to its certificate", server)
+	if ca == "" && !local {
+		return nil, invalid("%s is not a loopback address, so it takes TLS, but QPORT_CA is not set", server)
 	}
 	if strings.ContainsFunc(token, func(r rune) bool { return r < ' ' || r > '~' }) {
 		return nil, invalid("a token must be printable ASCII")
@@ -78,14 +77,14 @@ func (c *connection) openTable(ctx context.Context, request *pb.OpenTableRequest
 	ctx, cancel := context.WithTimeout(c.authorized(ctx), min(c.patience, time.Minute))
 	defer cancel()
 	reply, err := pb.NewLearnerServiceClient(c).OpenTable(ctx, request)
-	switch status.Code(err) {
+	switch refused := refusal(err); refused.Code {
 	case codes.OK:
 		return reply, nil
 	case codes.Unavailable, codes.DeadlineExceeded:
 		return nil, errorf(codes.Unavailable, "no qport server answers at %s. Start one with "+
-			"qport-server, or check QPORT_SERVER and QPORT_CA (%s)", c.server, refusal(err).Message)
+			"qport-server, or check QPORT_SERVER and QPORT_CA (%s)", c.server, refused.Message)
 	default:
-		return nil, refusal(err)
+		return nil, refused
 	}
 }
 

@@ -2,6 +2,7 @@ package qport
 
 import (
 	"fmt"
+	"regexp"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -23,7 +24,14 @@ func invalid(format string, args ...any) *Error {
 	return errorf(codes.InvalidArgument, format, args...)
 }
 
+// gRPC reports failed TLS as an outage, and only in words. Waiting would not help.
+var failedTLS = regexp.MustCompile("x509:|does not look like a TLS handshake")
+
 func refusal(err error) *Error {
 	refused := status.Convert(err)
+	if refused.Code() == codes.Unavailable && failedTLS.MatchString(refused.Message()) {
+		return errorf(codes.Unauthenticated, "TLS failed. The server must run with --secure for this host, "+
+			"and QPORT_CA must be the ca.pem of its invite (%s)", refused.Message())
+	}
 	return &Error{refused.Code(), refused.Message()}
 }

@@ -1,7 +1,7 @@
 import { X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { isIPv4 } from "node:net";
-import { credentials, Metadata, status } from "@grpc/grpc-js";
+import { credentials, Metadata, type StatusObject, status } from "@grpc/grpc-js";
 import { QportError } from "./error.js";
 import {
   LearnerServiceClient,
@@ -33,9 +33,9 @@ export class Connection {
     const token = (options.token ?? process.env.QPORT_TOKEN)?.trim();
     const ca = options.ca ?? process.env.QPORT_CA;
     const local = isLoopback(this.server);
-    if (token && !ca && !local) {
+    if (!ca && !local) {
       throw new QportError(
-        `a token is never sent to ${this.server} without TLS. Set QPORT_CA to its certificate.`,
+        `${this.server} is not a loopback address, so it takes TLS, but QPORT_CA is not set.`,
       );
     }
     if (token) {
@@ -60,8 +60,9 @@ export class Connection {
     return new Promise((resolve, reject) => {
       this.client.openTable(request, this.metadata, { deadline }, (error, reply) => {
         if (!error) return resolve(reply);
-        if (error.code !== status.UNAVAILABLE && error.code !== status.DEADLINE_EXCEEDED) {
-          return reject(new QportError(error.details, error.code));
+        const refusal = refusalOf(error);
+        if (refusal.code !== status.UNAVAILABLE && refusal.code !== status.DEADLINE_EXCEEDED) {
+          return reject(refusal);
         }
         const message =
           `no qport server answers at ${this.server}. Start one with qport-server, ` +
@@ -70,6 +71,17 @@ export class Connection {
       });
     });
   }
+}
+
+/** gRPC reports failed TLS as an outage, and only in words. Waiting would not help. */
+export function refusalOf({ code, details }: Pick<StatusObject, "code" | "details">): QportError {
+  if (code !== status.UNAVAILABLE || !/certificate|wrong version number/.test(details)) {
+    return new QportError(details, code);
+  }
+  const message =
+    "TLS failed. The server must run with --secure for this host, and QPORT_CA must be the " +
+    `ca.pem of its invite. (${details})`;
+  return new QportError(message, status.UNAUTHENTICATED);
 }
 
 function isLoopback(server: string): boolean {

@@ -1,6 +1,6 @@
-import { type ClientDuplexStream, type StatusObject, status } from "@grpc/grpc-js";
+import { type ClientDuplexStream, status } from "@grpc/grpc-js";
 import { Batch, type Entry, type Episode, runningGames } from "./batch.js";
-import type { Connection } from "./connection.js";
+import { type Connection, refusalOf } from "./connection.js";
 import { QportError } from "./error.js";
 import type { PlayRequest, PlayResponse } from "./gen/qport/v1/learner.js";
 import type { Schema } from "./schema.js";
@@ -87,7 +87,7 @@ export class Stream {
         this.#call = this.connection.client.play(this.connection.metadata);
         this.#call.on("data", (reply) => this.#answer(reply));
         this.#call.on("error", () => {}); // The status says the same.
-        this.#call.on("status", (ended) => this.#broke(ended));
+        this.#call.on("status", (ended) => this.#broke(refusalOf(ended)));
       }
       this.#call.write(request);
     }
@@ -116,18 +116,19 @@ export class Stream {
     this.#pump();
   }
 
-  #broke({ code, details }: Pick<StatusObject, "code" | "details">): void {
+  #broke(reason: QportError): void {
+    const { code, message } = reason;
     this.#call?.removeAllListeners("data");
     this.#call = undefined;
     if (code === status.FAILED_PRECONDITION && !this.#batches[0]?.inDoubt) {
       this.#forgotten = true;
-    } else if (BROKEN.includes(code) || details.includes("RST_STREAM")) {
+    } else if (BROKEN.includes(code) || message.includes("RST_STREAM")) {
       for (const batch of this.#batches.slice(0, this.#written)) batch.inDoubt = true;
     } else {
-      this.#stop(new QportError(details, code));
+      this.#stop(reason);
     }
     this.#written = 0;
-    this.#lastBreak = details;
+    this.#lastBreak = message;
     this.#pause = "resting";
     this.#pump();
   }
@@ -156,9 +157,9 @@ export class Stream {
       this.#pause = undefined;
       this.#pump();
     } catch (error) {
-      const { code, message } = error as QportError;
-      if (code === status.UNAVAILABLE) this.#pause = "resting";
-      else this.#stop(new QportError(message, code));
+      const refusal = error as QportError;
+      if (refusal.code === status.UNAVAILABLE) this.#pause = "resting";
+      else this.#stop(refusal);
     }
   }
 

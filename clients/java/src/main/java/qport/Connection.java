@@ -43,9 +43,9 @@ final class Connection {
       throw invalid("the server must be HOST:PORT, not \"%s\".", server);
     }
     boolean local = LOOPBACK.matcher(server).matches();
-    if (!token.isEmpty() && ca.isEmpty() && !local) {
+    if (ca.isEmpty() && !local) {
       throw invalid(
-          "a token is never sent to %s without TLS. Set QPORT_CA to its certificate.", server);
+          "%s is not a loopback address, so it takes TLS, but QPORT_CA is not set.", server);
     }
     if (!token.matches("[ -~]*")) {
       throw invalid("a token must be printable ASCII.");

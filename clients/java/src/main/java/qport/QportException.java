@@ -1,6 +1,7 @@
 package qport;
 
 import io.grpc.Status;
+import java.security.cert.CertificateException;
 import java.util.Locale;
 
 /** Something that qport refused or could not do. */
@@ -19,6 +20,16 @@ public final class QportException extends RuntimeException {
   }
 
   static QportException of(Status status) {
+    // gRPC reports failed TLS as an outage, but waiting would not help.
+    for (Throwable cause = status.getCause(); cause != null; cause = cause.getCause()) {
+      if (cause instanceof CertificateException || cause.toString().contains("NotSslRecord")) {
+        return new QportException(
+            Status.Code.UNAUTHENTICATED,
+            "TLS failed. The server must run with --secure for this host, and QPORT_CA must be the"
+                + " ca.pem of its invite. (%.200s)",
+            cause.getMessage());
+      }
+    }
     String cause = status.getCause() == null ? "" : ": " + status.getCause().getMessage();
     return new QportException(status.getCode(), "%s%s", status.getDescription(), cause);
   }
