@@ -7,6 +7,7 @@ import pytest
 
 from harness import Server
 from languages.driver import CLOSE, WAIT, act, end, open_table
+from languages.relay import Relay
 from qport_server.access import Access
 
 
@@ -51,6 +52,11 @@ def test_a_wrong_token_is_refused_in_the_servers_words(connect, table):
 def test_another_authority_is_not_trusted(connect, table, tmp_path):
     other = Access(tmp_path, ["localhost"]).invite / "ca.pem"
     assert "TLS failed" in connect(QPORT_CA=other).refusal(open_table(table))[1]
+
+
+def test_a_certificate_for_another_host_is_not_trusted(connect, secure_server, table):
+    with Relay(secure_server, host="127.0.0.2") as relay:
+        assert "TLS failed" in connect(QPORT_SERVER=relay.address).refusal(open_table(table))[1]
 
 
 def test_tls_is_not_dropped_for_a_server_without_it(connect, shared_server, table):

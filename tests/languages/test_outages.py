@@ -2,14 +2,13 @@
 
 import signal
 import socket
-from contextlib import contextmanager, suppress
-from threading import Thread
+from contextlib import contextmanager
 
 import pytest
 
 from harness import eventually
 from languages.driver import CLOSE, WAIT, act, corridor, end, open_table
-from qport_api.wire import split_address
+from languages.relay import Relay
 
 
 @pytest.fixture
@@ -24,37 +23,6 @@ def frozen(server):
         yield
     finally:
         server.process.send_signal(signal.SIGCONT)
-
-
-class Relay:
-    """Passes connections on to the server, and can lose its replies."""
-
-    def __init__(self, server):
-        self.listener = socket.create_server(("127.0.0.1", 0))
-        self.address = f"127.0.0.1:{self.listener.getsockname()[1]}"
-        self.losing, self.sockets = False, []
-        Thread(target=self.accept, args=[split_address(server.address)], daemon=True).start()
-
-    def accept(self, target):
-        with suppress(OSError):
-            while True:
-                client, server = self.listener.accept()[0], socket.create_connection(target)
-                self.sockets += [client, server]
-                Thread(target=self.copy, args=[client, server, False], daemon=True).start()
-                Thread(target=self.copy, args=[server, client, True], daemon=True).start()
-
-    def copy(self, source, sink, replies):
-        with suppress(OSError), source:
-            while data := source.recv(65_536):
-                if not (replies and self.losing):
-                    sink.sendall(data)
-
-    def cut(self):
-        broken, self.sockets = self.sockets, []
-        for connection in broken:
-            with suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)
-        self.losing = False
 
 
 def test_every_step_is_learned_once_across_a_crash_and_a_clean_restart(client, server):
@@ -75,16 +43,15 @@ def test_every_step_is_learned_once_across_a_crash_and_a_clean_restart(client, s
 def test_steps_whose_replies_were_lost_are_not_learned_again(
     shared_server, table, start_driver, language, monkeypatch
 ):
-    relay = Relay(shared_server)
-    monkeypatch.setenv("QPORT_SERVER", relay.address)
-    client = start_driver(language)
-    client.run(open_table(table), act(0), act(0, game=1), WAIT)
-    relay.losing = True
-    client.run(act(1, 1), end(5, game=1))
-    eventually(lambda: shared_server.summary(table).transitions == 2)
-    relay.cut()
-    client.run(WAIT, end(2), CLOSE)
-    relay.listener.close()
+    with Relay(shared_server) as relay:
+        monkeypatch.setenv("QPORT_SERVER", relay.address)
+        client = start_driver(language)
+        client.run(open_table(table), act(0), act(0, game=1), WAIT)
+        relay.losing = True
+        client.run(act(1, 1), end(5, game=1))
+        eventually(lambda: shared_server.summary(table).transitions == 2)
+        relay.cut()
+        client.run(WAIT, end(2), CLOSE)
 
     assert shared_server.summary(table).transitions == 3
     [run] = shared_server.runs(table)

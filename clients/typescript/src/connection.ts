@@ -1,7 +1,14 @@
 import { X509Certificate } from "node:crypto";
 import { readFileSync } from "node:fs";
-import { isIPv4 } from "node:net";
-import { credentials, Metadata, type StatusObject, status } from "@grpc/grpc-js";
+import { isIP, isIPv4 } from "node:net";
+import { checkServerIdentity } from "node:tls";
+import {
+  type ChannelCredentials,
+  credentials,
+  Metadata,
+  type StatusObject,
+  status,
+} from "@grpc/grpc-js";
 import { QportError } from "./error.js";
 import {
   LearnerServiceClient,
@@ -32,7 +39,9 @@ export class Connection {
     this.patience = options.patience ?? 60;
     const token = (options.token ?? process.env.QPORT_TOKEN)?.trim();
     const ca = options.ca ?? process.env.QPORT_CA;
-    const local = isLoopback(this.server);
+    const host = hostOf(this.server);
+    const local =
+      host === "localhost" || host === "::1" || (isIPv4(host) && host.startsWith("127."));
     if (!ca && !local) {
       throw new QportError(
         `${this.server} is not a loopback address, so it takes TLS, but QPORT_CA is not set.`,
@@ -44,13 +53,15 @@ export class Connection {
     }
     this.client = new LearnerServiceClient(
       `dns:${this.server}`,
-      ca ? credentials.createSsl(readCertificate(ca)) : credentials.createInsecure(),
+      ca ? trusting(ca, host) : credentials.createInsecure(),
       {
         "grpc.enable_http_proxy": local ? 0 : 1,
         "grpc.keepalive_time_ms": 20_000,
         "grpc.initial_reconnect_backoff_ms": 100,
         "grpc.max_reconnect_backoff_ms": 1_000,
         "grpc.service_config_disable_resolution": 1,
+        // Node.js refuses to greet a server by its IP address. `trusting` still checks the host.
+        ...(ca && isIP(host) && { "grpc.ssl_target_name_override": "qport" }),
       },
     );
   }
@@ -84,17 +95,19 @@ export function refusalOf({ code, details }: Pick<StatusObject, "code" | "detail
   return new QportError(message, status.UNAUTHENTICATED);
 }
 
-function isLoopback(server: string): boolean {
+function hostOf(server: string): string {
   const host = /^([\w.-]+|\[[\da-f:.]+\]):\d+$/.exec(server.toLowerCase())?.[1];
   if (!host) throw new QportError(`the server must be HOST:PORT, not "${server}".`);
-  return host === "localhost" || host === "[::1]" || (isIPv4(host) && host.startsWith("127."));
+  return host.replace(/[[\]]/g, "");
 }
 
-function readCertificate(path: string): Buffer {
+function trusting(path: string, host: string): ChannelCredentials {
   try {
     const pem = readFileSync(path);
-    new X509Certificate(pem);
-    return pem;
+    new X509Certificate(pem); // gRPC would take any bytes.
+    return credentials.createSsl(pem, null, null, {
+      checkServerIdentity: (_, certificate) => checkServerIdentity(host, certificate),
+    });
   } catch (error) {
     throw new QportError(`cannot read a PEM certificate from ${path}. (${error})`);
   }

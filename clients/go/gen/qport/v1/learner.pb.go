@@ -1315,7 +1315,10 @@ type PlayRequest struct {
 	Run     *Run      `protobuf:"bytes,13,opt,name=run,proto3" json:"run,omitempty"`
 	Figures []*Figure `protobuf:"bytes,14,rep,name=figures,proto3" json:"figures,omitempty"`
 	// Read from the first message: the episodes that a broken stream left unfinished.
-	Resume        *RunningGames `protobuf:"bytes,15,opt,name=resume,proto3" json:"resume,omitempty"`
+	Resume *RunningGames `protobuf:"bytes,15,opt,name=resume,proto3" json:"resume,omitempty"`
+	// For a request without game_ids: its games' ids count up from this, not from 0. It lets several
+	// fixed groups of games take turns on one stream.
+	FirstGameId   uint32 `protobuf:"varint,16,opt,name=first_game_id,json=firstGameId,proto3" json:"first_game_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1453,6 +1456,13 @@ func (x *PlayRequest) GetResume() *RunningGames {
 		return x.Resume
 	}
 	return nil
+}
+
+func (x *PlayRequest) GetFirstGameId() uint32 {
+	if x != nil {
+		return x.FirstGameId
+	}
+	return 0
 }
 
 // Games in mid-episode, as columns, as they stood after the last reply that the client received.
@@ -2050,7 +2060,7 @@ const file_qport_v1_learner_proto_rawDesc = "" +
 	"\afigures\x18\x06 \x03(\v2\x10.qport.v1.FigureR\afigures\">\n" +
 	"\x0eUpdateResponse\x12\x14\n" +
 	"\x05value\x18\x01 \x01(\x01R\x05value\x12\x16\n" +
-	"\x06resent\x18\x02 \x01(\bR\x06resent\"\xdc\x03\n" +
+	"\x06resent\x18\x02 \x01(\bR\x06resent\"\x80\x04\n" +
 	"\vPlayRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x1a\n" +
 	"\bevaluate\x18\x02 \x01(\bR\bevaluate\x12\x1a\n" +
@@ -2069,7 +2079,8 @@ const file_qport_v1_learner_proto_rawDesc = "" +
 	"\x05stamp\x18\f \x01(\v2\x0f.qport.v1.StampR\x05stamp\x12\x1f\n" +
 	"\x03run\x18\r \x01(\v2\r.qport.v1.RunR\x03run\x12*\n" +
 	"\afigures\x18\x0e \x03(\v2\x10.qport.v1.FigureR\afigures\x12.\n" +
-	"\x06resume\x18\x0f \x01(\v2\x16.qport.v1.RunningGamesR\x06resumeB\a\n" +
+	"\x06resume\x18\x0f \x01(\v2\x16.qport.v1.RunningGamesR\x06resume\x12\"\n" +
+	"\rfirst_game_id\x18\x10 \x01(\rR\vfirstGameIdB\a\n" +
 	"\x05_seed\"\xad\x01\n" +
 	"\fRunningGames\x12\x19\n" +
 	"\bgame_ids\x18\x01 \x03(\x06R\agameIds\x12:\n" +
