@@ -13,6 +13,13 @@ from qport.hunt.options import fight_options
 
 @click.command("arena")
 @fight_options
+@click.option(
+    "--delay",
+    type=click.IntRange(0, 20),
+    default=0,
+    metavar="TICKS",
+    help="How late observations come, as they do in Minecraft.",
+)
 @game_options
 def command(
     monster: str,

@@ -26,13 +26,6 @@ _OPTIONS = (
     click.option(
         "--without", metavar="GROUP", multiple=True, help="Leave out a group of expert features."
     ),
-    click.option(
-        "--delay",
-        type=click.IntRange(0, 20),
-        default=0,
-        metavar="TICKS",
-        help="How late observations come, as they do in Minecraft.",
-    ),
 )
 
 

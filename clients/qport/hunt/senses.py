@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from qport.hunt.engine import WEAK_TICKS
 from qport.hunt.facts import ACTIONS, HIGH_WALL, HUNTER_LIFE, HUNTER_WIDTH, LOW_WALL
 from qport.hunt.geometry import clamp, heading, sword_reaches, wrap, yaw_toward
 from qport.hunt.records import Record, Records
@@ -15,6 +16,9 @@ from qport_api.compiler import compiled, inlined
 MOVES = len(ACTIONS)
 # No move takes the hunter into the last block before the high walls.
 LAST_STEP = HIGH_WALL - 1
+MIDDLE = (LOW_WALL + HIGH_WALL) / 2
+# Below these, a change is taken for Minecraft's rounding and smoothing.
+AIRBORNE, MOVING, TURNING = 0.05, 0.1, 3.0
 
 
 @compiled
@@ -27,7 +31,9 @@ def perceive(
         if fresh[index]:
             _forget(view, now)
         _remember(view, now)
+        _count_blows(view, now)
         _locate(view, now, width)
+        view.tick = now.tick
         view.blocked = 0
         for action in range(MOVES):
             x, z = _step(view, action)
@@ -89,48 +95,45 @@ def _forget(view: Record, now: Record) -> None:
     view.speed = view.turned = view.height = 0.0
     view.staring, view.rocks, view.last_action = False, 0, 0
     view.tell, view.since_tell = Tell.NONE, 0
-    view.since_swing = view.since_hurt = view.since_weak = -LONG_AGO
+    view.since_swing = view.since_weak = -LONG_AGO
 
 
 @inlined
 def _remember(view: Record, now: Record) -> None:
-    monster = now.monster
-    ticks = now.tick - view.tick
+    monster, ticks = now.monster, now.tick - view.tick
     dx, dz = monster.x - view.monster_x, monster.z - view.monster_z
     speed = math.sqrt(dx * dx + dz * dz) / (ticks if ticks > 0 else 1)
-    turned = abs(wrap(monster.yaw - view.monster_yaw))
-    staring = monster.pitch != 0
+    turned, staring = abs(wrap(monster.yaw - view.monster_yaw)), monster.pitch != 0
+    airborne, moving, turning = monster.y > AIRBORNE, speed > MOVING, turned > TURNING
     tell = Tell.NONE
-    if monster.y > 0.05:
-        if view.height <= 0.05:
-            tell = (
-                Tell.HOP
-                if dx * (view.x - view.monster_x) + dz * (view.z - view.monster_z) > 0
-                else Tell.LEAP
-            )
+    if airborne and view.height <= AIRBORNE:
+        toward = dx * (view.x - view.monster_x) + dz * (view.z - view.monster_z) > 0
+        tell = Tell.JUMP if toward else Tell.RETREAT
     elif now.rocks > view.rocks:
         tell = Tell.ROCKS
-    elif speed > 0.1:
-        if view.speed <= 0.1:
-            tell = Tell.RUN
-    elif staring and not view.staring:
-        tell = Tell.STARE
-    elif turned > 3 and view.turned <= 3:
+    elif moving and not airborne and (view.speed <= MOVING or staring > view.staring):
+        tell = Tell.RUN
+    elif staring > view.staring or (turning and view.turned <= TURNING and not moving):
         tell = Tell.STARE if staring else Tell.TURN
-    elif view.staring and not staring:
-        tell = Tell.TURN if turned > 3 else Tell.RELAX
+    elif view.staring > staring:
+        tell = Tell.TURN if turning and not airborne else Tell.RELAX
     view.since_tell += ticks
     if tell != Tell.NONE:
         view.tell, view.since_tell = tell, 0
     view.speed, view.turned, view.staring, view.rocks = speed, turned, staring, now.rocks
-    view.dealt = clamp(view.monster_life - monster.life, 0.0, view.monster_life)
+
+
+@inlined
+def _count_blows(view: Record, now: Record) -> None:
+    view.dealt = clamp(view.monster_life - now.monster.life, 0.0, view.monster_life)
     view.lost = clamp(view.life - now.hunter.life, 0.0, view.life)
-    view.tick, view.life, view.monster_life = now.tick, now.hunter.life, monster.life
+    view.life, view.monster_life = now.hunter.life, now.monster.life
     view.total_dealt += view.dealt
     view.total_lost += view.lost
-    view.since_swing += ticks
-    view.since_hurt = 0 if view.lost > 0 else view.since_hurt + ticks
-    view.since_weak = 0 if 0 < view.dealt < 1 and view.since_weak > 80 else view.since_weak + ticks
+    view.since_swing += now.tick - view.tick
+    view.since_weak += now.tick - view.tick
+    if 0 < view.dealt < 1 and view.since_weak > WEAK_TICKS:
+        view.since_weak = 0
 
 
 @inlined
@@ -147,10 +150,4 @@ def _locate(view: Record, now: Record, width: float) -> None:
     view.facing = abs(view.bearing) < 45
     x, z = heading(monster.yaw)
     view.ahead, view.aside = dx * x + dz * z, dz * x - dx * z
-    view.runway = min(_room(monster.x, x, width), _room(monster.z, z, width))
-
-
-@inlined
-def _room(position: float, direction: float, width: float) -> float:
-    space = HIGH_WALL - position if direction > 0 else position - LOW_WALL
-    return (space - width / 2) / (abs(direction) + 1e-9)
+    view.inward = wrap(around - yaw_toward(MIDDLE - monster.x, MIDDLE - monster.z))

@@ -11,8 +11,8 @@ class Tell(IntEnum):
     TURN = 1  # it turned
     STARE = 2  # its pitch left zero: the head is following the hunter
     RUN = 3  # it set off along the ground
-    HOP = 4  # it left the ground toward the hunter
-    LEAP = 5  # it left the ground backward
+    JUMP = 4  # it left the ground toward the hunter
+    RETREAT = 5  # it left the ground backward
     ROCKS = 6  # it threw rocks
     RELAX = 7  # its pitch came back to zero, with no turn
 
@@ -41,10 +41,10 @@ class View(NamedTuple):
     aside: float
     # Where the hunter stands around the square hitbox: 0 and 90 on a face, 45 at a corner.
     corner: float
+    # Where it stands, from the monster's line to the middle: at 0, walls are behind the monster.
+    inward: float
     # The moves that walls rule out: 1 for front, 2 for back, 4 for left and 8 for right, summed.
     blocked: int
-    # How far the monster can run before it meets a wall.
-    runway: float
     # The monster: blocks a tick, and degrees, since the last decision.
     speed: float
     turned: float
@@ -62,8 +62,8 @@ class View(NamedTuple):
     # The same, since the fight began.
     total_dealt: float
     total_lost: float
+    # Ticks since the hunter's last swing, and since a hit showed that a roar had weakened it.
     since_swing: int
-    since_hurt: int
     since_weak: int
     # The index of the last move.
     last_action: int
