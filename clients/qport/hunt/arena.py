@@ -17,9 +17,12 @@ from qport.hunt.monsters import BARROTH, Monster
 from qport.hunt.records import layout
 from qport.hunt.state import DAMAGE_SHARE, move_table, opening
 from qport.hunt.tracker import FIGURES, Trackers
+from qport.settings import Settings
 from qport_api.columns import Bools, Floats, Ints
 
 _ANY_NUMBER = float(np.finfo(np.float32).max)
+# The others explore in ways of their own.
+_COOLED_LEARNERS = ("q-learning", "double-q-learning", "expected-sarsa")
 
 
 class Arenas(VectorEnv[Floats, Ints, Any]):
@@ -109,7 +112,8 @@ def arena_game(monster: Monster, hunter: Hunter, delay: int = 0) -> Game:
         actions=ACTIONS,
         make=partial(Arena, **rules),
         make_vector=partial(Arenas, **rules),
-        defaults=hunter.settings,
+        defaults=Settings(learner=hunter.learner, discount=hunter.discount),
+        learner_defaults=dict.fromkeys(_COOLED_LEARNERS, hunter.settings),
         steps=hunter.steps,
         games=hunter.games,
         max_steps=MAX_DECISIONS,

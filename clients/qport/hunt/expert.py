@@ -3,7 +3,7 @@
 Every feature is a field of the view, with its count or its bin edges.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from qport.errors import QportError
@@ -28,10 +28,10 @@ class Recipe:
             raise QportError(
                 f'This expert has no group "{min(unknown)}". It has {", ".join(self.groups)}.'
             )
-        features: dict[str, int | list[float]] = {"distance": [5, 15]}
+        features: dict[str, int | Sequence[float]] = {"distance": [5, 15]}
         for name, group in self.groups.items():
             if name not in without:
-                features.update(group)  # type: ignore[arg-type]
+                features.update(group)
         return features
 
     def reward(self, views: Records) -> Floats:

@@ -8,7 +8,7 @@ from qport.hunt.facts import DECISION_TICKS, Body, Facts
 from qport.hunt.monsters import MONSTERS, Monster
 from qport.hunt.records import Records, layout
 from qport.hunt.state import draw, move_table, opening
-from qport_api.compiler import compiled
+from qport_api.compiler import in_place
 
 # A decision is put off while the hunter is thrown this high.
 THROWN_HEIGHT = 1.0
@@ -48,12 +48,12 @@ class Fight:
         return [Body(x, y, z, 0.0, 0.0, 0.0) for x, y, z in flying[["x", "y", "z"]].tolist()]
 
 
-@compiled
+@in_place
 def _teleport(fights: Records, x: float, z: float) -> None:
     physics.teleport(fights[0].hunter, x, z)
 
 
-@compiled
+@in_place
 def _drive(fights: Records, moves: Records, facts: Records, swing: bool, ticks: int) -> None:
     if swing:
         physics.swing(fights[0])
@@ -62,7 +62,7 @@ def _drive(fights: Records, moves: Records, facts: Records, swing: bool, ticks: 
     engine.show(fights[0], moves, facts[0])
 
 
-@compiled
+@in_place
 def advance(
     fights: Records,
     moves: Records,

@@ -54,7 +54,7 @@ class Hunter:
             learner=self.learner,
             discount=self.discount,
             learning_rate=Schedule(0.1, 0.003, cooling),
-            epsilon=Schedule(0.2, 0.01, cooling),
+            epsilon=Schedule(0.1, 0.003, cooling),
             trace_decay=0.7,
         )
 

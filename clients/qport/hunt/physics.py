@@ -106,7 +106,9 @@ def fly(fight: Record, rock: Record) -> None:
     struck = -ROCK_MARGIN <= above_feet <= hunter.height + ROCK_MARGIN and line_meets_square(
         dx, dz, half, rock.vx, rock.vz
     )
-    x, y, z = rock.x + rock.vx, rock.y + rock.vy, rock.z + rock.vz
+    y = rock.y + rock.vy
+    flown = 1.0 if y >= 0 else rock.y / -rock.vy
+    x, z = rock.x + flown * rock.vx, rock.z + flown * rock.vz
     rock.x, rock.z = clamp(x, LOW_WALL, HIGH_WALL), clamp(z, LOW_WALL, HIGH_WALL)
     rock.y = clamp(y, 0.0, CEILING)
     rock.flying = rock.x == x and rock.y == y and rock.z == z

@@ -11,7 +11,7 @@ from qport.hunt.geometry import clamp, heading, sword_reaches, wrap, yaw_toward
 from qport.hunt.records import Record, Records
 from qport.hunt.state import LONG_AGO
 from qport.hunt.view import Tell
-from qport_api.compiler import compiled, inlined
+from qport_api.compiler import in_place, inlined
 
 MOVES = len(ACTIONS)
 # No move takes the hunter into the last block before the high walls.
@@ -21,7 +21,7 @@ MIDDLE = (LOW_WALL + HIGH_WALL) / 2
 AIRBORNE, MOVING, TURNING = 0.05, 0.1, 3.0
 
 
-@compiled
+@in_place
 def perceive(
     views: Records, facts: Records, fresh: NDArray[np.bool_], width: float, legal: NDArray[np.bool_]
 ) -> None:
@@ -41,7 +41,7 @@ def perceive(
             view.blocked += (not legal[index, action]) << action
 
 
-@compiled
+@in_place
 def aim(
     views: Records,
     actions: NDArray[np.int64],

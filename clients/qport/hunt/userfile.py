@@ -15,14 +15,14 @@ from qport.errors import QportError
 
 
 class UserFile:
-    def __init__(self, path: str | PathLike[str]) -> None:
+    def __init__(self, path: str | PathLike[str], source: bytes | None = None) -> None:
         self.path = Path(path).absolute()
         try:
-            source = self.path.read_bytes()
+            self._source = self.path.read_bytes() if source is None else source
         except OSError as error:
             raise QportError(f"Cannot read {path}: {error.strerror}.") from None
         with self.blamed():
-            code = ast.parse(source, self.path)
+            code = ast.parse(self._source, self.path)
             # Comments, spacing and line endings do not make it another hunter.
             digest = hashlib.sha256(ast.unparse(code).encode()).hexdigest()[:8]
             self.label = f"{self.path.stem[:40]}-{digest}"
@@ -47,5 +47,6 @@ class UserFile:
             where = f", line {lines[-1]}" if lines else ""
             raise QportError(f"{self.path.name}{where}: {type(error).__name__}: {error}") from error
 
-    def __reduce__(self) -> tuple[type, tuple[Path]]:
-        return UserFile, (self.path,)
+    def __reduce__(self) -> tuple[type, tuple[Path, bytes]]:
+        # A worker may be on another machine, or start after the file was edited.
+        return UserFile, (self.path, self._source)
