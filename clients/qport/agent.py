@@ -4,6 +4,7 @@ import atexit
 import sys
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
+from functools import cached_property
 from itertools import count
 from os import PathLike
 from pathlib import Path
@@ -15,6 +16,7 @@ from qport.observations import Mask, State, read_number
 from qport.player import Figures, open_player
 from qport.session import Plan, Session
 from qport.settings import Features, Settings
+from qport.teacher import Teacher
 from qport_api.endings import ABANDONED, RUNNING, TERMINATED, TRUNCATED
 
 
@@ -117,12 +119,31 @@ class Agent:
         if game in self._numbers:
             self._step(game, None, 0.0, ABANDONED, None, None)
 
+    def teach(
+        self,
+        observation: Any,
+        action: str,
+        reward: float,
+        next_observation: Any = None,
+        *,
+        next_legal: Iterable[str] | None = None,
+    ) -> float:
+        """Learn from a step that the agent did not choose, such as a person's move.
+
+        With no `next_observation`, the game ended there. The step belongs to no episode. Returns
+        the action's new value.
+        """
+        self._check_open()
+        return self._teacher.teach(observation, action, reward, next_observation, next_legal)
+
     def best(self, observation: Any, *, legal: Iterable[str] | None = None) -> str:
         """Return what the learned policy does here, outside any episode."""
+        self._check_open()
         return self._session.best(observation, legal).action.name
 
     def values(self, observation: Any) -> dict[str, float]:
         """Return how the table rates each action here."""
+        self._check_open()
         return dict(zip(self._actions, self._session.best(observation).values, strict=True))
 
     @property
@@ -142,6 +163,14 @@ class Agent:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @cached_property
+    def _teacher(self) -> Teacher:
+        return Teacher(self._session)
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise QportError("This agent is closed. Play inside its `with` block, or open another.")
+
     def _step(
         self,
         game: Hashable,
@@ -151,14 +180,12 @@ class Agent:
         legal: Mask,
         figures: Figures,
     ) -> int:
-        if self._closed:
-            raise QportError("This agent is closed. Play inside its `with` block, or open another.")
+        self._check_open()
         if type(reward) is not float:
             reward = read_number("The reward", reward)
         if figures:
             figures = {str(name): read_number(f'Figure "{name}"', x) for name, x in figures.items()}
-        number = self._numbers.get(game)
-        if number is None:
+        if (number := self._numbers.get(game)) is None:
             number = next(self._next_number)
         action = self._player.step(number, state, reward, ending, legal, figures)
         if ending == RUNNING:

@@ -1,5 +1,6 @@
 """Reads observations and legal actions in the forms that games give them."""
 
+from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -35,17 +36,17 @@ class Reader:
                 "be text that names the state. Pass text, or give the table features."
             )
         try:
+            # An array of doubles takes every kind of number and, unlike `float`, no text.
             if type(observation) is int:
                 numbers = [float(observation)]
-            elif isinstance(observation, (dict, Mapping)):
-                numbers = [observation[name] + 0.0 for name in names]
             elif isinstance(observation, (tuple, list)):
-                numbers = [value + 0.0 for value in observation]
+                numbers = array("d", observation).tolist()
+            elif isinstance(observation, (dict, Mapping)):
+                named = [observation[name] for name in names]
+                numbers = array("d", named).tolist() if len(observation) == len(names) else []
             else:
                 numbers = np.ravel(observation).astype(float, casting="same_kind").tolist()
-            if len(numbers) == len(names) and not (
-                isinstance(observation, dict) and len(observation) != len(names)
-            ):
+            if len(numbers) == len(names):
                 return numbers
         except (KeyError, TypeError, ValueError, OverflowError):
             pass

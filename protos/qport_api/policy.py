@@ -39,8 +39,9 @@ def choose(values: Values, legal: Legal, epsilon: float, softmax: bool, draw: fl
     chosen, total = 0, 0.0
     # One pass: each candidate replaces the last with its share of the weight so far.
     for action in range(len(values)):
-        if legal[action]:
-            share = 1.0 if exploring else weight(values[action], best, softmax)
+        # Tested before `weight` says the same, because a call costs plain Python so much.
+        if legal[action] and (exploring or softmax or values[action] == best):
+            share = weight(values[action], best, softmax) if softmax and not exploring else 1.0
             if share > 0.0:
                 if total == 0.0:
                     chosen = action

@@ -11,6 +11,8 @@ from qport_server.refusals import invalid
 from qport_server.table import Table
 
 _BYTES_A_REPLY = 2**20
+# The longest keys make a reply 14 times as large, which is still within a message's limit.
+_USUAL_KEY_BYTES = 60
 
 
 class Follower:
@@ -22,20 +24,25 @@ class Follower:
                 "locally, or use another learner."
             )
         self._table, self._greedy = table, greedy
+        name_bytes = 4 * len(table.spec.features) or _USUAL_KEY_BYTES
+        self._state_bytes = name_bytes + 2 * 8 * len(table.spec.actions)
         # States from here up have never been sent. Of the others, these have changed since.
         self._first_unsent = 1
         self._changed: set[int] = set()
         table.cells.watchers.append(self._note)
 
     def close(self) -> None:
-        self._table.cells.watchers.remove(self._note)
+        # A new list, since a commit in another thread may be going through the old one.
+        cells = self._table.cells
+        cells.watchers = [watcher for watcher in cells.watchers if watcher != self._note]
 
     def changes(self) -> bytes:
         """Return a serialized PolicyChanges with what was stored since the last one."""
         table = self._table
-        room = max(1, _BYTES_A_REPLY // table.cells.row_bytes)
-        changed = [self._changed.pop() for _ in range(min(room, len(self._changed)))]
-        unsent = range(self._first_unsent, table.cells.size)[: room - len(changed)]
+        room = max(1, _BYTES_A_REPLY // self._state_bytes)
+        # Unsent states go first, or a busy table's changes could hold them back for ever.
+        unsent = range(self._first_unsent, table.cells.size)[:room]
+        changed = [self._changed.pop() for _ in range(min(room - len(unsent), len(self._changed)))]
         self._first_unsent += len(unsent)
         states = np.array([*changed, *unsent], np.int64)
         names, cells = table.states.names(states), table.cells.rows[states]

@@ -1,8 +1,8 @@
 """Carries a game's steps to the server and the policy back, and keeps the game from running away.
 
 A game may be a few steps ahead of what the server has learned: its lead, which grows with the
-table's experience. Past that it is slowed to a pace that a real-time game stays under anyway, so
-such a game waits only when the queue is full.
+table's experience. Time earns it further steps, faster than a real-time game takes them. So a
+game that runs flat out waits for the server, and a real-time game only when the queue is full.
 """
 
 import threading
@@ -17,8 +17,12 @@ from qport.stream import Stream
 from qport_api.v1 import learner_pb2 as pb
 
 SHORTEST_LEAD, LONGEST_LEAD, LEAD_SHARE = 128, 16_384, 1 / 32
-STEPS_A_SECOND, BURST = 10_000, 2_500
+# How much of the lead is lost, until the next reply, each time that the game goes in a circle.
+_CIRCLE_STEPS = 32
+# The steps that a second earns: for each game that shares the player, and for all of them.
+PACE, TOTAL_PACE = 2_000, 50_000
 QUEUE_STEPS, QUEUE_BYTES = 500_000, 256 * 2**20
+_SAVED_SECONDS, _SPENT_AT_ONCE = 0.064, 8
 _BATCH_BYTES = 4 * 2**20
 # The courier wakes by itself, because waking a thread would cost a game more than its choice does.
 _ROUND_SECONDS = 0.01
@@ -34,11 +38,10 @@ class Courier:
         self._session, self._replica = session, replica
         self._capacity = min(QUEUE_STEPS, QUEUE_BYTES // step_bytes(session.reader))
         self._batch = min(LONGEST_LEAD, _BATCH_BYTES // step_bytes(session.reader))
-        self._lead = SHORTEST_LEAD
-        # The steps that the game may take beyond its lead, and when it was last given some.
-        self._allowed, self._allowed_at = 0, 0.0
+        self._lead, self._circles = SHORTEST_LEAD, 0
+        self._saved, self._counted_at = 0.0, time.monotonic()
         self._change = threading.Condition()
-        self._closing = self._more = self._reported = False
+        self._closing = self._held = self._more = self._reported = False
         self._failure: Exception | None = None
         plan = session.plan
         opening = pb.LearnRequest(
@@ -46,27 +49,33 @@ class Courier:
         )
         self._stream = Stream(session, pb.LearnResponse, opening.SerializeToString)
         self._exchange([])
-        while self._more:
+        # The states come first, then changes to them, which need never end if others play too.
+        while self._more and replica.received == len(replica.rows):
             self._exchange([])
         self._thread = threading.Thread(target=self._run, name="qport-courier", daemon=True)
         self._thread.start()
 
-    def make_room(self) -> None:
-        """Wait until the game may go on."""
+    def make_room(self, games: int) -> None:
+        """Wait until the player, who has this many games at once, may go on."""
         with self._change:
-            self._allowed_at = self._allowed_at or time.monotonic()
-            while True:
-                self._check()
-                waiting, now = len(self.queue) // FIELDS, time.monotonic()
-                saved = min(BURST, int((now - self._allowed_at) * STEPS_A_SECOND))
+            now, ahead = time.monotonic(), len(self.queue) // FIELDS
+            pace = min(PACE * games, TOTAL_PACE)
+            earned = pace * (now - self._counted_at)
+            self._saved = min(self._saved + earned, pace * _SAVED_SECONDS)
+            limit, self._counted_at = self._lead - _CIRCLE_STEPS * self._circles, now
+            if limit <= ahead < self._capacity and self._saved >= _SPENT_AT_ONCE:
+                self._saved -= _SPENT_AT_ONCE
+                limit = ahead + _SPENT_AT_ONCE
+            elif limit <= ahead:
+                self._hold()
                 limit = self._lead
-                if waiting >= limit and saved >= SHORTEST_LEAD:
-                    limit, self._allowed_at = waiting + saved, now
-                self.room = FIELDS * min(limit, self._capacity)
-                if self.room > len(self.queue):
-                    return
-                self._change.notify()
-                self._change.wait(_ROUND_SECONDS)
+            self._check()
+            self.room = FIELDS * limit
+
+    def hurry(self) -> None:
+        """The game is going in circles for want of news, so let it run less far."""
+        self._circles += 1
+        self.room = 0
 
     def close(self) -> None:
         """Wait until the whole queue is stored."""
@@ -76,6 +85,14 @@ class Courier:
         self._thread.join()
         if not self._reported:
             self._check()
+
+    def _hold(self) -> None:
+        """Wait for enough room that the game need not wait again soon."""
+        self._held = True
+        self._change.notify()
+        # With a timeout, because Ctrl-C cannot end a wait without one on Windows.
+        while self._held and not self._failure:
+            self._change.wait(0.1)
 
     def _check(self) -> None:
         if isinstance(failure := self._failure, QportError):
@@ -89,12 +106,15 @@ class Courier:
 
     def _run(self) -> None:
         try:
-            while self.queue or not self._closing:
+            while not self._closing or self.queue:
                 if self.queue or self._more:
                     self._exchange(self.queue[: FIELDS * self._batch])
                 with self._change:
-                    self._change.notify()
-                    if len(self.queue) < FIELDS * self._lead and not (self._closing or self._more):
+                    ahead = len(self.queue) // FIELDS
+                    if self._held and ahead <= self._lead // 4:
+                        self._held, self._circles = False, 0
+                        self._change.notify()
+                    if ahead < self._lead and not (self._held or self._closing or self._more):
                         self._change.wait(_ROUND_SECONDS)
         except Exception as error:
             with self._change:
@@ -113,5 +133,5 @@ class Courier:
         lead = LONGEST_LEAD if self._session.plan.evaluate else reply.transitions * LEAD_SHARE
         with self._change:
             del self.queue[: len(steps)]
-            self._lead = int(min(max(SHORTEST_LEAD, lead), LONGEST_LEAD))
-            self.room = 0
+            self._lead = int(min(max(SHORTEST_LEAD, lead), LONGEST_LEAD, self._capacity))
+            self.room = self._circles = 0

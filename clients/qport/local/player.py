@@ -4,10 +4,12 @@ import random
 import secrets
 from collections.abc import Mapping
 from itertools import count
+from typing import Any
 
 from qport.errors import QportError
 from qport.local.courier import Courier
 from qport.local.replica import Replica
+from qport.local.tries import WELL_TRIED, Tries
 from qport.observations import Mask, State
 from qport.player import Figures
 from qport.session import Session
@@ -23,9 +25,11 @@ class LocalPlayer:
         self.unseen = 0
         self._evaluating = session.plan.evaluate
         self._reader = session.reader
+        self._binned = bool(session.reader.space.edges)
         self._all_legal = [True] * len(session.plan.actions)
         self._draw = random.Random(session.seed).random
         self._replica = Replica(len(session.plan.actions))
+        self._tries = Tries()
         self._courier = Courier(session, self._replica)
         # Each unfinished game's id, state, legal actions and action: the first half of a step.
         self._running: dict[int, tuple[int, State, Mask, int]] = {}
@@ -45,7 +49,7 @@ class LocalPlayer:
     ) -> int:
         courier, replica = self._courier, self._replica
         if len(courier.queue) >= courier.room:
-            courier.make_room()
+            courier.make_room(len(self._running) + len(self._free_ids))
         last = self._running.get(game)
         if last and not -MAGNITUDE <= reward <= MAGNITUDE:
             raise _out_of_range("The reward", reward)
@@ -54,16 +58,22 @@ class LocalPlayer:
         if ending != RUNNING or state is None:
             self._end(game, state, reward, ending, legal, figures)
             return 0
-        row = replica.rows.get(self._reader.name(state), replica.blank)
-        action = choose(
-            replica.values(row),
-            legal or self._all_legal,
-            replica.epsilon,
-            replica.softmax,
-            self._draw(),
-        )
+        # A key or a row of counts is its own name, and needs no check if the server knows it.
+        name: Any = state if isinstance(state, str) else tuple(state)
+        if self._binned or (row := replica.rows.get(name)) is None:
+            name = self._reader.name(state)
+            row = replica.rows.get(name, replica.blank)
+        values, visits = replica.values(row), replica.visits(row)
+        allowed = legal or self._all_legal
+        action = choose(values, allowed, replica.epsilon, replica.softmax, self._draw())
         if self._evaluating:
-            self.unseen += not any(replica.visits(row))
+            self.unseen += not any(visits)
+        elif visits[action] < WELL_TRIED:
+            allowed = self._tries.least_awaited(name, visits, allowed)
+            if not allowed[action]:
+                courier.hurry()
+                action = choose(values, allowed, replica.epsilon, replica.softmax, self._draw())
+            self._tries.add(name, visits, action)
         if last:
             game_id = last[0]
             courier.queue += (*last, reward, state, legal, RUNNING, None)
