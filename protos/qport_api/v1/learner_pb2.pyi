@@ -17,6 +17,7 @@ status message names the value, the rule and the way out:
   UNAUTHENTICATED      the server wants the metadata "authorization: Bearer TOKEN"
   UNAVAILABLE          the server is away or cannot write to its disk. Wait and send again:
                        with a Stamp, that is always safe
+  CANCELLED            unless the client cancelled: the server is stopping. As UNAVAILABLE
 
 A message may take up to 64 MiB. The server accepts a keepalive ping every 10 seconds and never
 closes a connection for being idle.
@@ -468,7 +469,9 @@ class Figure(_message.Message):
     """From 1 to 200 printable characters. A run may use 32 names."""
     @_builtins.property
     def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """One per entry of the request: the figure for the whole episode. Read only where one ends."""
+        """One per entry of the request: the figure for the whole episode. Read only where one ends,
+        so endings that have different figures go in different requests.
+        """
 
     def __init__(
         self,
@@ -754,7 +757,9 @@ class PlayRequest(_message.Message):
     evaluate: _builtins.bool
     """Read from the first message: follow the learned policy without exploring, and learn nothing."""
     seed: _builtins.int
-    """Read from the first message: makes this stream's random choices repeatable."""
+    """Read from the first message: makes this stream's random choices repeatable. They depend on the
+    seed, the request's sequence number or place in the stream, and the entry's place in it.
+    """
     first_game_id: _builtins.int
     """For a request without game_ids: its games' ids count up from this, not from 0. It lets several
     fixed groups of games take turns on one stream.

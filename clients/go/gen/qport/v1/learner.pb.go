@@ -14,6 +14,7 @@
 //   UNAUTHENTICATED      the server wants the metadata "authorization: Bearer TOKEN"
 //   UNAVAILABLE          the server is away or cannot write to its disk. Wait and send again:
 //                        with a Stamp, that is always safe
+//   CANCELLED            unless the client cancelled: the server is stopping. As UNAVAILABLE
 //
 // A message may take up to 64 MiB. The server accepts a keepalive ping every 10 seconds and never
 // closes a connection for being idle.
@@ -774,7 +775,8 @@ type Figure struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// From 1 to 200 printable characters. A run may use 32 names.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// One per entry of the request: the figure for the whole episode. Read only where one ends.
+	// One per entry of the request: the figure for the whole episode. Read only where one ends,
+	// so endings that have different figures go in different requests.
 	Values        []float64 `protobuf:"fixed64,2,rep,packed,name=values,proto3" json:"values,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1308,7 +1310,8 @@ type PlayRequest struct {
 	// One per game: the game broke, so end its episode and learn nothing from its last action.
 	// The entry's other columns are not read. Empty means all false.
 	Abandoned []bool `protobuf:"varint,10,rep,packed,name=abandoned,proto3" json:"abandoned,omitempty"`
-	// Read from the first message: makes this stream's random choices repeatable.
+	// Read from the first message: makes this stream's random choices repeatable. They depend on the
+	// seed, the request's sequence number or place in the stream, and the entry's place in it.
 	Seed  *uint64 `protobuf:"varint,11,opt,name=seed,proto3,oneof" json:"seed,omitempty"`
 	Stamp *Stamp  `protobuf:"bytes,12,opt,name=stamp,proto3" json:"stamp,omitempty"`
 	// Read from the first message.

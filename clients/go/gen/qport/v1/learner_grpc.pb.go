@@ -14,6 +14,7 @@
 //   UNAUTHENTICATED      the server wants the metadata "authorization: Bearer TOKEN"
 //   UNAVAILABLE          the server is away or cannot write to its disk. Wait and send again:
 //                        with a Stamp, that is always safe
+//   CANCELLED            unless the client cancelled: the server is stopping. As UNAVAILABLE
 //
 // A message may take up to 64 MiB. The server accepts a keepalive ping every 10 seconds and never
 // closes a connection for being idle.
