@@ -5,7 +5,6 @@ Run it as `python -m benchmarks.inspecting`. The last part needs Chromium on PAT
 
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -19,15 +18,16 @@ import psutil
 from playwright.sync_api import sync_playwright
 
 import qport
-from benchmarks.big_table import fill
+from benchmarks.big_table import ACTIONS, fill
 from qport.connection import Connection
 from qport.launch import server_on
+from qport_api.columns import Floats
 from qport_api.v1.tables_pb2 import GetTableRequest
 
 QPORT = [sys.executable, "-m", "qport"]
 MILLION = 10**6
 TRAINING = ["corridor", "--table", "long", "--games", "4096"]
-ROUNDS, ROUND_SECONDS = 4, 15
+ROUNDS, ROUND_SECONDS = 3, 15
 
 
 @contextmanager
@@ -100,34 +100,41 @@ def cpu_seconds(processes: list[psutil.Process]) -> float:
 
 
 def time_training(url: str, server: int, chromium: str) -> None:
-    """Open and close the page in turns, while the table that it shows trains flat out."""
-    rates: dict[bool, list[float]] = {False: [], True: []}
-    cores: dict[bool, list[float]] = {False: [], True: []}
+    """Train flat out, while in turns the page is closed, shows that table, or shows the big one."""
+    rounds: dict[str, list[tuple[float, ...]]] = {"": [], "long": [], "big": []}
     with (
         running(*QPORT, *TRAINING, "--steps", str(10**10)) as trainer,
         Connection() as connection,
+        # Its steps keep the page mapping the big table afresh.
+        qport.Agent("big", features=dict.fromkeys("xyz", 1000), actions=ACTIONS) as trickle,
         sync_playwright() as playwright,
     ):
         page = playwright.chromium.launch(executable_path=chromium).new_page()
-        for watched in [False, True] * ROUNDS:
-            page.goto(f"{url}/#long" if watched else "about:blank")
-            page.wait_for_timeout(5_000)
+
+        def measure() -> Floats:
             children = psutil.Process().children(recursive=True)
             watchers = [child for child in children if child.pid not in (server, trainer.pid)]
-            marks = []
-            for pause in (ROUND_SECONDS, 0):
-                steps = connection.tables.GetTable(GetTableRequest(table="long")).table.transitions
-                marks.append((time.perf_counter(), steps, cpu_seconds(watchers)))
-                time.sleep(pause)
-            seconds, learned, cpu = np.subtract(marks[1], marks[0])
-            rates[watched].append(learned / seconds)
-            cores[watched].append(cpu / seconds)
-    for watched, name in enumerate(("closed", "open")):
-        shown = ", ".join(f"{rate:,.0f}" for rate in rates[bool(watched)])
-        share = statistics.mean(cores[bool(watched)])
-        print(f"Page {name}: {shown} steps/s. Browser and dashboard use {share:.1%} of a core.")
-    cost = 1 - statistics.median(rates[True]) / statistics.median(rates[False])
-    print(f"The open page costs training {cost:.1%}.")
+            steps = connection.tables.GetTable(GetTableRequest(table="long")).table.transitions
+            serving = cpu_seconds([psutil.Process(server)])
+            return np.array([time.perf_counter(), steps, serving, cpu_seconds(watchers)])
+
+        for shown in list(rounds) * ROUNDS:
+            page.goto(f"{url}/#{shown}" if shown else "about:blank")
+            time.sleep(5)
+            before = measure()
+            for _ in range(ROUND_SECONDS):
+                trickle.act((0, 0, 0))
+                time.sleep(1)
+            seconds, steps, serving, watching = measure() - before
+            rounds[shown].append((steps / seconds, steps / serving, watching / seconds))
+    closed = np.mean(rounds[""], axis=0)
+    for shown, figures in rounds.items():
+        rate, per_cpu, cores = np.mean(figures, axis=0)
+        print(
+            f"Page {f'on {shown}' if shown else 'closed'}: {rate:,.0f} steps/s "
+            f"({rate / closed[0] - 1:+.1%}), {per_cpu:,.0f} per second of the server's CPU "
+            f"({per_cpu / closed[1] - 1:+.1%}). Browser and dashboard use {cores:.1%} of a core."
+        )
 
 
 def main() -> None:

@@ -97,7 +97,7 @@ class Curves:
 
     def episodes_per_point(self, most_points: int) -> int:
         """Every point stands for equally many, or single episodes would dwarf the merged ones."""
-        return math.ceil(max(self.counts.sum() / most_points, self.counts.max(initial=1)))
+        return math.ceil(float(self.counts.max(initial=max(1, self.counts.sum() / most_points))))
 
     def line(self, name: str, window: int, per_point: int) -> Line:
         """Smooth with the mean of the last `window` episodes that have the measure."""

@@ -15,8 +15,9 @@ from qport_server.learners.base import VALUES, VISITS
 from qport_server.refusals import invalid, past_limit
 from qport_server.table import Table
 
-_SLICE_SECONDS = 0.001
-_FEWEST_STATES = 16
+_SLICE_SECONDS = 0.0004
+_PAUSE_SECONDS = 0.001
+_FEWEST_STATES = 32
 
 
 class Slice:
@@ -68,13 +69,13 @@ async def scan(host: Host, look: Callable[[Slice], None]) -> None:
     while start < end:
         seconds = await host.read(partial(job, start, min(start + size, end)))
         start += size
-        size = 2 * size if seconds < _SLICE_SECONDS else max(_FEWEST_STATES, 2 * size // 3)
+        size = max(_FEWEST_STATES, size * (3 if seconds < _SLICE_SECONDS else 1) // 2)
         await give_way()
 
 
 async def give_way() -> None:
     """Answering a game takes several turns of the event loop, so leave it more than one."""
-    await asyncio.sleep(_SLICE_SECONDS)
+    await asyncio.sleep(_PAUSE_SECONDS)
 
 
 def check_features(table: Table, positions: Sequence[int]) -> None:
