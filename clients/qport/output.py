@@ -1,5 +1,6 @@
 """Writes files for the user: none is destroyed unasked, and none is left half written."""
 
+import os
 import re
 import secrets
 from collections.abc import Iterator
@@ -31,6 +32,8 @@ def whole_file(path: Path, *, overwrite: bool = False) -> Iterator[BinaryIO]:
                 if target.exists():
                     draft.chmod(target.stat().st_mode)
                 yield file
+                file.flush()
+                os.fsync(file.fileno())
             _check_free(path, overwrite)
             draft.replace(target)
         finally:

@@ -2,10 +2,12 @@
 
 import random
 from collections.abc import Iterable
-from itertools import pairwise
+from itertools import count, pairwise
 from os import PathLike
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from qport.files.export_file import ExportFile
 from qport.observations import Name, Reader
@@ -32,12 +34,15 @@ class Policy:
         self._reader = Reader(head.features, head.actions)
         self._softmax = head.softmax
         self._draw = random.Random(seed).random
-        self._unseen = [0.0] * len(self.actions)
         self._all_legal = [True] * len(self.actions)
-        self._values: dict[Name, list[float]] = {}
+        # Row 0 is all zeros, and stands for every unseen state.
+        self._rows: dict[Name, int] = {}
+        blocks, rows = [np.zeros((1, len(self.actions)))], count(1)
         for names, cells in file.states(["values"]):
-            named = names if isinstance(names, list) else map(tuple, names.tolist())
-            self._values.update(zip(named, cells[:, 0].tolist(), strict=True))
+            named = names if isinstance(names, list) else zip(*names.T.tolist(), strict=True)
+            self._rows.update(zip(named, rows, strict=False))
+            blocks.append(cells[:, 0])
+        self._values = np.concatenate(blocks)
 
     def act(self, observation: Any, *, legal: Iterable[str] | None = None) -> str:
         """Return a best legal action, or where the learned policy is random, a draw from it."""
@@ -57,7 +62,8 @@ class Policy:
 
     def _look_up(self, observation: Any) -> list[float]:
         name = self._reader.name(self._reader.observation(observation))
-        return self._values.get(name, self._unseen)
+        values: list[float] = self._values[self._rows.get(name, 0)].tolist()
+        return values
 
     def _mask(self, legal: Iterable[str] | None) -> list[bool]:
         return self._reader.legal(legal) or self._all_legal

@@ -46,7 +46,7 @@ class ExportFile:
                 f'{path} is not from `qport export`: its "format" is not "{TABLE}" or "{POLICY}". '
                 "Name an exported JSON file."
             )
-        if fields.get("version") != VERSION:
+        if fields.get("version") not in (VERSION, str(VERSION)):
             raise QportError(
                 f"{path} has version {fields.get('version')!r:.60}, and this qport reads version "
                 f"{VERSION}. Upgrade qport, or export the table again."
@@ -138,7 +138,8 @@ class ExportFile:
         try:
             return json_format.ParseDict(fields, kind())
         except (json_format.ParseError, TypeError) as error:
-            raise self.fault(f"{' '.join(str(error).split()):.300}".rstrip(".")) from None
+            reason = "".join(filter(str.isprintable, str(error)[:300]))
+            raise self.fault(reason.rstrip(".")) from None
 
     @contextmanager
     def _open(self) -> Iterator["_Shallow"]:

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from qport.files.sheet import Sheet
-from qport.files.transitions import list_items, next_column, whole_number
-from qport.output import unmarked
+from qport.files.transitions import list_items, loosely, next_column
 from qport.recording import plain
 from qport.settings import Features
 from qport_api import limits
@@ -40,15 +39,15 @@ def guess_actions(sheets: Sequence[Sheet]) -> list[str]:
         lists, _ = sheet.choices(sheet.require("for the action taken", "action"), _one_action)
         if (legal := sheet.find("legal")) is not None:
             lists += sheet.choices(legal, list_items)[0]
-        for name in (whole_number(name.strip()) for items in lists for name in items):
-            if names.setdefault(name.casefold(), name) != name:
-                names[name.casefold()] = name.lower()
+        for name in (name.strip() for items in lists for name in items):
+            if names.setdefault(loosely(name), name) != name:
+                names[loosely(name)] = loosely(name)
     if len(names) > limits.ACTIONS:
         raise sheets[0].refusal(
             f"It has {len(names):,} different actions, and the limit is {limits.ACTIONS:,}. "
             "Log each action as one of a few names or numbers."
         )
-    if all(name.isdecimal() and int(name[:9]) < limits.ACTIONS for name in names):
+    if all(name.isdecimal() and float(name) < limits.ACTIONS for name in names):
         return [str(number) for number in range(1 + max(map(int, names)))]
     return [names[loose] for loose in sorted(names)]
 
@@ -71,4 +70,4 @@ def _count(sheet: Sheet, name: str) -> int:
 def _one_action(cell: str) -> list[str]:
     if not cell.strip():
         raise ValueError("must name the action taken")
-    return [unmarked(cell)]
+    return [cell]

@@ -18,6 +18,7 @@ Value = TypeVar("Value")
 
 _TITLE_LINES = 50
 _HEADER_BYTES = 2**20
+_COLUMNS = 20_000
 # "1,234" and "1.234" are each a thousand in some countries, and just over one in others.
 _MAYBE_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _MARKS = {".": "point", ",": "comma"}
@@ -74,16 +75,13 @@ class Sheet:
         if (column := self.find(*names)) is None:
             raise self.refusal(
                 f"Its header, on line {self._header_line:,}, has no column {names[0]!r} {purpose}. "
-                f"Add it, or rename one of these: {', '.join(self.names):.500}."
+                f"Add it, or rename one of these: {', '.join(map(repr, self.names)):.500}."
             )
         return column
 
     def text(self, column: int) -> pl.Series:
         """Return the cells as they are, since spaces count in a key, unless all are padded."""
-        cells = self._cells[str(column)].fill_null("")
-        if any(name != name.strip() for name in self._header):
-            cells = cells.str.strip_chars()
-        return cells.str.replace(f"^'({UNSAFE_CELL})", "${1}")
+        return self._as_text(self._cells[str(column)])
 
     def choices(self, column: int, read: Callable[[str], Value]) -> tuple[list[Value], Ints]:
         """Read each different cell once. Return the results, and which one each row has.
@@ -92,9 +90,9 @@ class Sheet:
         """
         cells, values = self._cells[str(column)].fill_null(""), []
         different = cells.unique(maintain_order=True)
-        for cell in different:
+        for cell, text in zip(different, self._as_text(different), strict=True):
             try:
-                values.append(read(cell))
+                values.append(read(text))
             except ValueError as rule:
                 raise self.fault(int((cells == cell).arg_true()[0]), column, str(rule)) from None
         places = cells.replace_strict(different, range(len(different)), return_dtype=pl.Int64)
@@ -136,6 +134,11 @@ class Sheet:
             columns.setdefault(plain(name), []).append(column)
         return columns
 
+    def _as_text(self, cells: pl.Series) -> pl.Series:
+        if any(name != name.strip() for name in self._header):
+            cells = cells.str.strip_chars()
+        return cells.fill_null("").str.replace(f"^'({UNSAFE_CELL})", "${1}")
+
     def _find_header(self, text: str) -> tuple[int, str, list[str]]:
         lines = text[:_HEADER_BYTES].split(self._newline, _TITLE_LINES)[:_TITLE_LINES]
         for number, line in enumerate(lines, 1):
@@ -156,6 +159,12 @@ class Sheet:
         """Read one column more than the header has, to notice a row that is too long."""
         columns = [str(column) for column in range(len(self.names) + 1)]
         body = text.split(self._newline, self._header_line - 1)[-1]
+        # Every row takes the memory of a full one.
+        if len(columns) > _COLUMNS or len(columns) * body.count(self._newline) > 16 * len(body):
+            raise self.refusal(
+                f"Its header has {len(self.names):,} columns, which is more than the limit of "
+                f"{_COLUMNS:,} or far more than its rows have. Remove those that are not needed."
+            )
         try:
             cells = pl.read_csv(
                 body.encode(),
@@ -169,13 +178,13 @@ class Sheet:
             )
         except pl.exceptions.PolarsError:
             raise self._stray_quote(body) from None
-        blank = pl.all_horizontal(
-            pl.nth(range(1, 1 + len(columns))).fill_null("").str.strip_chars() == ""
+        reward = cells.to_series(list(map(plain, self.names)).index("reward")).fill_null("")
+        cells = cells.with_row_index("row")
+        blank = cells.filter(reward.str.strip_chars() == "").filter(
+            pl.all_horizontal(pl.exclude("row").fill_null("").str.strip_chars() == "")
         )
         # The header comes again wherever several logs were joined.
-        reward = list(map(plain, self.names)).index("reward")
-        header = pl.col(str(reward)).eq_missing(cells[str(reward)][0])
-        return cells.with_row_index("row").filter(~blank & ~header)
+        return cells.filter((reward == reward[0]).scatter(blank["row"], True).not_())
 
     def _stray_quote(self, body: str) -> QportError:
         cell = rf'(?:"(?:[^"]|"")*+"\r?|[^"{self._separator}{self._newline}]*+)'
@@ -218,15 +227,15 @@ def _without_torn_row(data: bytes) -> tuple[bytes, bool]:
     header = data[: data.find(b"\n")]
     if not (header.startswith(FIRST_COLUMN.encode()) and header.endswith(LAST_COLUMNS.encode())):
         return data, False
-    # A key may hold line breaks, but only between quotes.
-    start, quotes = len(data), data.count(b'"')
-    while start > 0:
-        end, start = start, data.rfind(b"\n", 0, start)
-        quotes -= data.count(b'"', start + 1, end)
-        if quotes % 2 == 0:
-            break
-    last = data[start + 1 :]
-    whole = re.search(rb"(,(true|false)){2}\s*\Z", last, re.IGNORECASE)
-    if whole or not last.strip() or last.count(b"\n") > _TITLE_LINES or data.endswith(b"\n"):
+    start = max(data.rfind(end) + len(end) for end in (b"truncated\n", b",true\n", b",false\n"))
+    names, cells = (re.sub(rb'"[^"]*"?', b"", row).split(b",") for row in (header, data[start:]))
+    if start == len(data) or any(b"\n" in cell for cell in cells):
         return data, False
-    return data[: start + 1], True
+    # After a power cut, the rest of the file may be zeros.
+    flag = cells[-1].rstrip(b"\0")
+    cut = flag not in (b"true", b"false") and (
+        b"true".startswith(flag) or b"false".startswith(flag)
+    )
+    if len(cells) < len(names) or (len(cells) == len(names) and cut):
+        return data[:start], True
+    return data.rstrip(b"\0"), False

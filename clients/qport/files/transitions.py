@@ -2,6 +2,7 @@
 
 import csv
 import secrets
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,7 +13,6 @@ import polars as pl
 from qport.files.sheet import Sheet
 from qport.local.batches import step_bytes
 from qport.observations import Reader
-from qport.output import unmarked
 from qport.recording import LIST_SEPARATOR, state_columns
 from qport_api import limits
 from qport_api.columns import Bools, Floats, Ints, Words, pack
@@ -49,12 +49,12 @@ class Transitions:
         self._action_numbers = {name: number for number, name in enumerate(reader.actions)}
         self._loose_names: defaultdict[str, list[int]] = defaultdict(list)
         for name, number in self._action_numbers.items():
-            self._loose_names[name.strip().casefold()].append(number)
+            self._loose_names[loosely(name)].append(number)
 
         columns = observation_columns(sheet, reader.space.names)
         self._before = self._observations(columns, sheet.find("legal"), np.ones(len(sheet), bool))
         action = sheet.require("for the action taken", "action")
-        numbers, places = sheet.choices(action, lambda cell: self._action(unmarked(cell)))
+        numbers, places = sheet.choices(action, self._action)
         self._actions = np.array(numbers)[places]
         legal = self._before.masks[self._before.mask_of, self._actions]
         sheet.check(action, ~legal, "it must be one of the row's legal actions")
@@ -132,16 +132,14 @@ class Transitions:
 
     def _action(self, cell: str) -> int:
         """Take an action's name in any letter case, or else its position."""
-        actions, loose = self._reader.actions, cell.strip().casefold()
         if cell in self._action_numbers:
             return self._action_numbers[cell]
-        for name in (loose, whole_number(loose)):
-            if len(numbers := self._loose_names.get(name, [])) == 1:
-                return numbers[0]
-        position = whole_number(loose)
-        numbered = any(name.lstrip("-").isdecimal() for name in actions)
-        if position.isdecimal() and not numbered and int(position[:9]) < len(actions):
-            return int(position)
+        actions, loose = self._reader.actions, loosely(cell)
+        if len(numbers := self._loose_names.get(loose, [])) == 1:
+            return numbers[0]
+        numbered = any(name.lstrip("-").isdecimal() for name in self._loose_names)
+        if loose.isdecimal() and not numbered and float(loose) < len(actions):
+            return int(float(loose))
         raise ValueError(f"the table's actions are {', '.join(actions):.300}. Use one of those")
 
     def _mask(self, cell: str) -> Bools:
@@ -151,7 +149,7 @@ class Transitions:
 
     def _flags(self, column: int | None, false: set[str]) -> Bools:
         def read(cell: str) -> bool:
-            if (word := whole_number(cell.strip().casefold())) not in _TRUE | false:
+            if (word := loosely(cell)) not in _TRUE | false:
                 raise ValueError("must be true or false")
             return word in _TRUE
 
@@ -204,14 +202,15 @@ def next_column(sheet: Sheet, name: str) -> int | None:
 
 def list_items(cell: str) -> list[str]:
     try:
-        items = next(csv.reader([unmarked(cell)], delimiter=LIST_SEPARATOR))
+        items = next(csv.reader([cell], delimiter=LIST_SEPARATOR))
     except csv.Error:
         raise ValueError(f"must be a list with {LIST_SEPARATOR!r} between its items") from None
     return items if cell.strip() else []
 
 
-def whole_number(cell: str) -> str:
-    """Undo a spreadsheet's "1.0" or "1,00"."""
+def loosely(cell: str) -> str:
+    """Drop what people and spreadsheets vary in a word: case, spaces, and the ".0" of "1.0"."""
+    cell = unicodedata.normalize("NFKC", cell).strip().casefold()
     whole, _, decimals = cell.replace(",", ".").partition(".")
     return whole if whole.isdecimal() and not decimals.strip("0") else cell
 
