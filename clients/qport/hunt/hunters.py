@@ -40,11 +40,15 @@ class Hunter:
     observe: Callable[[Records], Floats]
     reward: Callable[[Records], Floats]
     attack: str
-    # How long it trains in the arena, and in how many games side by side.
+    # How long it trains in the arena.
     steps: int
-    games: int
     discount: float = 0.95
     learner: str = "q-learning"
+
+    @property
+    def games(self) -> int:
+        """The server stores a large message for less a step, but each game must finish fights."""
+        return min(max(self.steps // 1000, 1), 65_536)
 
     @property
     def settings(self) -> Settings:
@@ -100,7 +104,6 @@ SIX_STATE = Hunter(
     reward=_six_state_reward,
     attack="close",
     steps=500_000,
-    games=64,
 )
 
 
@@ -114,7 +117,6 @@ def _expert(monster: str, without: Collection[str]) -> Hunter:
         reward=recipe.reward,
         attack="charged",
         steps=recipe.steps,
-        games=2048,
         discount=recipe.discount,
         learner=recipe.learner,
     )
@@ -129,5 +131,4 @@ def _custom(path: str) -> Hunter:
         reward=rules.reward,
         attack=getattr(rules.file.module, "ATTACK", "charged"),
         steps=1_000_000,
-        games=256,
     )
