@@ -2,6 +2,7 @@
 
 import random
 import secrets
+from collections import defaultdict
 from collections.abc import Mapping
 from itertools import count
 from typing import Any
@@ -29,7 +30,7 @@ class LocalPlayer:
         self._all_legal = [True] * len(session.plan.actions)
         self._draw = random.Random(session.seed).random
         self._replica = Replica(len(session.plan.actions))
-        self._tries = Tries()
+        self._tries: defaultdict[int, Tries] = defaultdict(Tries)
         self._courier = Courier(session, self._replica)
         # Each unfinished game's id, state, legal actions and action: the first half of a step.
         self._running: dict[int, tuple[int, State, Mask, int]] = {}
@@ -69,11 +70,11 @@ class LocalPlayer:
         if self._evaluating:
             self.unseen += not any(visits)
         elif visits[action] < WELL_TRIED:
-            allowed = self._tries.least_awaited(name, visits, allowed)
-            if not allowed[action]:
+            tries = self._tries[game]
+            if others := tries.others_first(name, visits, allowed, action):
                 courier.hurry()
-                action = choose(values, allowed, replica.epsilon, replica.softmax, self._draw())
-            self._tries.add(name, visits, action)
+                action = choose(values, others, replica.epsilon, replica.softmax, self._draw())
+            tries.add(name, visits, action)
         if last:
             game_id = last[0]
             courier.queue += (*last, reward, state, legal, RUNNING, None)
@@ -104,6 +105,7 @@ class LocalPlayer:
             # Where nothing follows, the next state only keeps its place in the column.
             self._courier.queue += (*last, reward, state or last[1], legal, ending, figures)
             self._free_ids.append(last[0])
+            self._tries.pop(game, None)
 
     def _check_figures(self, figures: Mapping[str, float]) -> None:
         for name, value in figures.items():
