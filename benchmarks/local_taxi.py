@@ -122,12 +122,13 @@ def main(seeds: int, learners: list[str], ways: list[str]) -> None:
         for learner in learners:
             for way in ways:
                 local, round_trip = WAYS[way]
+                click.echo(f"{learner:<12}{way:<12}", nl=False)
+                runs = []
                 with delayed(server, round_trip) as through:
-                    runs = [
-                        steps_to_learn(server, through, learner, local, s) for s in range(seeds)
-                    ]
-                median = statistics.median(runs)
-                click.echo(f"{learner:<12}{way:<12}median {median:>9,.0f}   of {sorted(runs)}")
+                    for seed in range(seeds):
+                        runs.append(steps_to_learn(server, through, learner, local, seed))
+                        click.echo(f"{runs[-1]:>9,}", nl=False)
+                click.echo(f"   median {statistics.median(runs):,}")
 
 
 if __name__ == "__main__":
