@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from harness import eventually
 from qport_api.v1 import learner_pb2 as pb
 
 
@@ -89,6 +90,18 @@ def test_forgotten_reward_is_named_with_its_fix(findings, cli, table):
     assert kind == "constant-reward" and evidence.endswith("steps earned 0.")
     shown = cli("show", table).output
     assert "The reward never varies" in shown and "Check that the game sends its reward" in shown
+
+
+def test_missing_reward_is_not_named_while_planned_exploring_goes_on(server, table, cli):
+    def findings():
+        return cli("show", table, "--json").json["findings"]
+
+    server.open(table, epsilon=1, epsilon_schedule=pb.Schedule(end=0, steps=10**6))
+    with server.play(table) as stream:
+        for _ in range(2):
+            stream.step(features=[0, 1] * 1_000)
+        assert findings() == []
+    assert [finding["kind"] for finding in eventually(findings)] == ["constant-reward"]
 
 
 @pytest.mark.parametrize("is_over", [never, lambda cells, steps: steps == 10])

@@ -33,11 +33,12 @@ async def diagnose(host: Host) -> DiagnoseResponse:
     def judge(table: Table) -> list[Finding]:
         if table.transitions < _FEW_STEPS:
             return []
+        playing = any(not visitor.evaluation for visitor in host.visitors)
         return [
-            *_constant_reward(table),
+            *_constant_reward(table, playing),
             *_states_seen_once(table, survey),
             *_constant_features(table, survey),
-            *_endless_episodes(table, playing=bool(host.visitors)),
+            *_endless_episodes(table, playing),
             *_unbounded_values(table, survey),
         ]
 
@@ -62,9 +63,12 @@ class _Survey:
         self.largest_value = np.abs(states.layer(VALUES)).max(initial=self.largest_value)
 
 
-def _constant_reward(table: Table) -> Iterator[Finding]:
+def _constant_reward(table: Table, playing: bool) -> Iterator[Finding]:
     reward = table.counters[counters.LOWEST_REWARD]
-    if reward != table.counters[counters.HIGHEST_REWARD]:
+    # A game that planned a long search for a rare reward gets that long to find it.
+    planned = table.spec.settings.epsilon_schedule.steps if playing else 0
+    searching = table.counters[counters.SCHEDULED] < planned
+    if searching or reward != table.counters[counters.HIGHEST_REWARD]:
         return
     evidence = (
         f"The reward never varies: all {table.transitions:,} steps earned {show_number(reward)}"
