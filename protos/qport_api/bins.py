@@ -1,7 +1,13 @@
 """Writes a feature's bins as people read them."""
 
+import sys
+
 from qport_api.states import show_number
 from qport_api.v1.learner_pb2 import Feature
+
+
+# A feature needs an edge, so one that is to be ignored gets this, which nothing reaches.
+UNREACHED_EDGE = sys.float_info.max
 
 
 def show_bins(feature: Feature, start: int, stop: int) -> str:
@@ -9,6 +15,8 @@ def show_bins(feature: Feature, start: int, stop: int) -> str:
     if feature.count:
         return f"{start}..{stop - 1}" if stop - start > 1 else str(start)
     edges = feature.bins.edges
+    if edges[0] == UNREACHED_EDGE:
+        return "any"
     low = _show_edge(feature, start - 1) if start else None
     high = _show_edge(feature, stop - 1) if stop <= len(edges) else None
     if low and high:

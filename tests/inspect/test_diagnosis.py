@@ -80,8 +80,11 @@ def test_healthy_game_has_no_finding(findings, changes):
     assert findings(**changes) == []
 
 
-def test_shipped_corridor_has_no_finding(server, table, cli):
-    cli("corridor", "--table", table, "--games", 100)
+@pytest.mark.parametrize(
+    "game", [("corridor", "--games", 100), ("gym", "CartPole-v1", "--steps", 6_000, "--games", 32)]
+)
+def test_shipped_game_has_no_finding(server, table, cli, game):
+    cli(*game, "--table", table, "--seed", 1)
     assert cli("show", table, "--json").json["findings"] == []
 
 

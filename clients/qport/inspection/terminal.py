@@ -9,6 +9,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from qport.inspection.inspector import Json
+from qport_api.bins import UNREACHED_EDGE
 from qport_api.states import show_number
 
 _LATEST_RUNS = _LISTED_CLIENTS = 6
@@ -20,12 +21,8 @@ def print_tables(tables: Sequence[Json]) -> None:
     if not tables:
         _console().print("The server has no tables yet. Try `qport corridor`.")
         return
-    grid = _grid(["table", "learner"], ["steps", "states", "episodes", "score", "clients"])
-    for table in tables:
-        counts = (f"{table[count]:,}" for count in ("steps", "states", "episodes"))
-        score, clients = _number(table["recent_score"]), f"{len(table['clients']):,}"
-        grid.add_row(table["table"], table["settings"]["learner"], *counts, score, clients)
-    _console().print(grid)
+    console, grid = _console(), _tables(tables, with_learner=True)
+    console.print(grid if _fits(grid, console) else _tables(tables, with_learner=False))
 
 
 def print_table(table: Json) -> None:
@@ -75,14 +72,28 @@ def _some(names: Sequence[str], most: int = _LISTED_NAMES, separator: str = ", "
     return separator.join([*names[:most], *more])
 
 
+def _fits(grid: Table, console: Console) -> bool:
+    unbounded = console.options.update_width(10**6)
+    return console.measure(grid, options=unbounded).maximum <= console.width
+
+
+def _tables(tables: Sequence[Json], *, with_learner: bool) -> Table:
+    counted = ["steps", "states", "episodes"]
+    grid = _grid(["table", *["learner"] * with_learner], [*counted, "score", "clients"])
+    for table in tables:
+        grid.add_row(
+            table["table"],
+            *[table["settings"]["learner"]] * with_learner,
+            *(f"{table[count]:,}" for count in counted),
+            _number(table["recent_score"]),
+            f"{len(table['clients']):,}",
+        )
+    return grid
+
+
 def _facts(table: Json) -> Table:
     learner, *settings = (_setting(*setting) for setting in table["settings"].items())
-    features = [
-        f"{name} (0..{kind - 1})"
-        if isinstance(kind, int)
-        else f"{name} ({len(kind) + 1} bins, cut {_cuts(kind)})"
-        for name, kind in table["features"].items()
-    ]
+    features = [f"{name} ({_kind(kind)})" for name, kind in table["features"].items()]
     clients = [
         f"{client['game'] or 'a game'} at {client['address']}, "
         f"{'evaluating' if client['evaluation'] else 'training'}"
@@ -102,9 +113,13 @@ def _facts(table: Json) -> Table:
     return facts
 
 
-def _cuts(edges: Sequence[float]) -> str:
-    first, last = _number(edges[0]), _number(edges[-1])
-    return f"from {first} to {last}" if len(edges) > 1 else f"at {first}"
+def _kind(kind: int | Sequence[float]) -> str:
+    if isinstance(kind, int):
+        return f"0..{kind - 1}"
+    if kind[0] == UNREACHED_EDGE:
+        return "ignored"
+    first, last = _number(kind[0]), _number(kind[-1])
+    return f"{len(kind) + 1} bins, cut {f'from {first} to {last}' if kind[1:] else f'at {first}'}"
 
 
 def _setting(name: str, value: str | float | Json) -> str:
@@ -135,19 +150,18 @@ def _runs(runs: Sequence[Json]) -> Table:
 
 
 def _states(table: Json, console: Console) -> Table:
-    """Give each feature and action a column, or as many of the two kinds as there is room for."""
-    unbounded = console.options.update_width(10**6)
-    for by_feature, by_action in [(True, True), (False, True), (True, False)]:
-        if not by_action or len(table["actions"]) <= _ACTION_COLUMNS:
-            grid = _states_laid_out(table, by_feature, by_action)
-            if console.measure(grid, options=unbounded).maximum <= console.width:
-                return grid
-    return _states_laid_out(table, False, False)
+    """Give each feature and action a column, or as much of that as there is room for."""
+    by_action = len(table["actions"]) <= _ACTION_COLUMNS
+    layouts = [None, 3, 1] if by_action else [3, 1]
+    grids = (_states_laid_out(table, True, leading) for leading in layouts)
+    fitting = next((grid for grid in grids if _fits(grid, console)), None)
+    return fitting or _states_laid_out(table, False, None if len(table["actions"]) <= 4 else 3)
 
 
-def _states_laid_out(table: Json, by_feature: bool, by_action: bool) -> Table:
+def _states_laid_out(table: Json, by_feature: bool, leading: int | None) -> Table:
+    """Show the values of the `leading` actions, or with None, a column for every action."""
     places = list(table["features"]) if by_feature else []
-    actions = table["actions"] if by_action else ["best values"]
+    actions = {None: table["actions"], 1: ["value"], 3: ["best values"]}[leading]
     grid = _grid(
         [*(places or ["state" if table["features"] else "key"]), "best"], [*actions, "visits"]
     )
@@ -159,14 +173,16 @@ def _states_laid_out(table: Json, by_feature: bool, by_action: bool) -> Table:
         else:
             place = [", ".join(f"{name} {span}" for name, span in state["ranges"].items())]
         tried = {name: value for name, value in state["values"].items() if state["visits"][name]}
-        if by_action:
+        if leading == 1:
+            values = [Text(_number(max(tried.values(), default=None)))]
+        elif leading is None:
             values = [
                 Text(_number(tried.get(name)), "bold" if name in state["best"] else "")
                 for name in actions
             ]
         else:
-            leading = sorted(tried, key=tried.__getitem__, reverse=True)[:3]
-            values = [Text(", ".join(f"{name} {_number(tried[name])}" for name in leading))]
+            ranked = sorted(tried, key=tried.__getitem__, reverse=True)[:leading]
+            values = [Text(", ".join(f"{name} {_number(tried[name])}" for name in ranked))]
         best = _some(state["best"], 3) or "-"
         if table["preferences"] and tried:
             best += f" {state['probabilities'][state['best'][0]]:.0%}"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from qport_api.bins import show_bins
+from qport_api.bins import UNREACHED_EDGE, show_bins
 from qport_api.columns import Floats, Ints
 from qport_api.states import show_number
 from qport_api.v1.tables_pb2 import DiagnoseResponse, Finding
@@ -132,9 +132,10 @@ def _constant_features(table: Table, survey: _Survey) -> Iterator[Finding]:
             evidence=f"The key never changes: it was {quoted(key)} at every step.",
             fix="Build the key afresh at each step, from what the player needs to know.",
         )
-    stuck = np.flatnonzero(~survey.varies & (np.array(space.sizes) > 1)).tolist()
-    for position in stuck if survey.states else ():
+    for position in np.flatnonzero(~survey.varies).tolist() if survey.states else ():
         feature, only = space.features[position], int(survey.first_bins[position])
+        if feature.count == 1 or UNREACHED_EDGE in feature.bins.edges[:1]:
+            continue  # It was not meant to change.
         name, span = quoted(feature.name), show_bins(feature, only, only + 1)
         if feature.count:
             evidence = f"Feature {name} never changes: it was {span} at every step."
