@@ -1,12 +1,12 @@
 """Builds a table from a snapshot's parts, trusting none of them: people edit these files."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from qport_api import limits
-from qport_api.columns import Floats, Words
+from qport_api.columns import Floats, Ints, Words
 from qport_api.settings import learner_name
 from qport_api.states import show_number
 from qport_api.v1 import learner_pb2
@@ -18,9 +18,7 @@ from qport_server.learners.base import LARGEST, VISITS
 from qport_server.refusals import Refusal, invalid, listed, past_limit, quoted
 from qport_server.table import Table
 
-_LARGEST_COUNT = 2.0**53
-# Says in words where the number with these indices is.
-Place = Callable[[Sequence[int]], str]
+_LARGEST_COUNT = 2**53
 
 
 class Builder:
@@ -36,8 +34,8 @@ class Builder:
         for name, value in head.counters.items():
             if name not in COUNTERS:
                 raise invalid(f"There is no counter {quoted(name)}. Leave it out.")
-            check = _check_finite if name.endswith("_reward") else _check_counts
-            check(np.array([value]), lambda _: f"The counter {name}")  # noqa: B023
+            for _, fault in _faults(np.array([value]), counts=not name.endswith("_reward")):
+                raise invalid(f"The counter {name} {fault}")
             table.counters[COUNTERS[name]] = value
 
     def check_fits(self, head: pb.SnapshotHead) -> None:
@@ -88,13 +86,12 @@ class Builder:
         first, names = len(table.states) + 1, self._names(states)
         shape = len(names), len(self._layers), len(actions)
         cells = reading.required("cells", states.cells, int(np.prod(shape)), float).reshape(shape)
-
-        def place(at: Sequence[int]) -> str:
-            layer, action = self._layers[at[1]], quoted(actions[at[2]])
-            return f"In the {layer} of state {first + at[0]:,}, the number for {action}"
-
-        _check_finite(cells, place)
-        _check_counts(cells[:, VISITS], lambda at: place([at[0], VISITS, at[1]]))
+        for layer, name in enumerate(self._layers):
+            for (entry, action), fault in _faults(cells[:, layer], counts=layer == VISITS):
+                raise invalid(
+                    f"In the {name} of state {first + entry:,}, the number for "
+                    f"{quoted(actions[action])} {fault}"
+                )
         numbers = table.find_states(names, np.zeros(len(names), np.uint8), 1, add=True)
         for entry in np.flatnonzero(numbers != np.arange(first, first + len(names))):
             raise invalid(
@@ -124,7 +121,8 @@ class Builder:
 
     def _add_model(self, column: pb.SnapshotColumn) -> None:
         values = np.array(column.values, float)
-        _check_finite(values, lambda _: f"A number in the model's column {quoted(column.name)}")
+        for _, fault in _faults(values, counts=False):
+            raise invalid(f"A number in the model's column {quoted(column.name)} {fault}")
         self._model_bytes += column.ByteSize()
         if self._model_bytes > self._table.capacity.table_megabytes * 2**20:
             raise past_limit(
@@ -147,9 +145,8 @@ class Builder:
             ]
         )
         for (name, _), column in zip(columns, rows.T, strict=True):
-            is_sum = name.startswith(("scores", "sums", "steps", "transitions"))
-            check = _check_finite if is_sum else _check_counts
-            check(column, lambda _: f"A number in the {name} of run {label.id}")  # noqa: B023
+            for _, fault in _faults(column, counts=name in ("episodes", "terminated", "abandoned")):
+                raise invalid(f"A number in the {name} of run {label.id} {fault}")
         ended = rows[:, history.TERMINATED] + rows[:, history.ABANDONED]
         restored = self._table.history.run(label)
         if restored.totals.any():
@@ -188,17 +185,13 @@ def _cannot_adopt(algorithm: learner_pb2.Algorithm.ValueType, reason: object) ->
     )
 
 
-def _check_finite(numbers: Floats, place: Place) -> None:
-    for at in np.argwhere(~(np.abs(numbers) <= LARGEST)).tolist():
-        raise invalid(
-            f"{place(at)} is {show_number(numbers[*at])}, but must be a finite number between "
-            f"-{LARGEST} and {LARGEST}. Correct it."
-        )
-
-
-def _check_counts(numbers: Floats, place: Place) -> None:
-    for at in np.argwhere(numbers != np.clip(numbers, 0, _LARGEST_COUNT).round()).tolist():
-        raise invalid(
-            f"{place(at)} is {show_number(numbers[*at])}, but must be a whole number from 0 to "
-            f"{_LARGEST_COUNT:,.0f}. Correct it."
-        )
+def _faults(numbers: Floats, *, counts: bool) -> Iterator[tuple[Ints, str]]:
+    """Yield where each number is that no table can hold, and the end of a sentence about it."""
+    if counts:
+        wrong = numbers != np.clip(numbers, 0, _LARGEST_COUNT).round()
+        rule = f"a whole number from 0 to {_LARGEST_COUNT:,}"
+    else:
+        wrong = ~(np.abs(numbers) <= LARGEST)
+        rule = f"a finite number between -{LARGEST} and {LARGEST}"
+    for at in np.argwhere(wrong):
+        yield at, f"is {show_number(numbers[*at])}, but must be {rule}. Correct it."

@@ -158,7 +158,7 @@ def test_csv_shows_ranges_and_keeps_names_as_text(cli, server, table):
         ["'=lane", "speed", "best action", "value of +go", "value of stay, please",
          "visits of +go", "visits of stay, please"],
         ["2", "[-1, 2.5)", "'+go", "0.5", "0.0", "1", "0"],
-        ["0", "[2.5, inf)", "", "0.0", "0.0", "0", "0"],
+        ["0", ">= 2.5", "", "0.0", "0.0", "0", "0"],
     ]  # fmt: skip
 
 

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 from collections.abc import Iterable
-from itertools import chain, groupby, pairwise
+from itertools import chain
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -15,8 +15,9 @@ from google.protobuf.message import Message
 from qport.files.export_file import HEAD_FIELDS, POLICY, TABLE, VERSION, States
 from qport.files.samples import Samples
 from qport.output import UNSAFE_CELL, text_cell
-from qport_api.states import show_number
+from qport_api.bins import show_bins
 from qport_api.v1 import snapshots_pb2 as pb
+from qport_api.v1.learner_pb2 import Feature
 
 Parts = Iterable[pb.SnapshotPart]
 _VALUES, _VISITS = 0, 1
@@ -24,32 +25,23 @@ _VALUES, _VISITS = 0, 1
 
 def write_table(file: BinaryIO, head: pb.SnapshotHead, parts: Parts) -> int:
     """Each of these writers returns how many states it wrote."""
-    lists = _Lists(file, head, TABLE)
-    groups = groupby(parts, lambda part: part.WhichOneof("part"))
-    kind, group = next(groups, (None, iter(())))
-    count = 0
-    for name, wanted in (("runs", "run"), ("model", "model"), ("states", "states")):
-        lists.start(name)
-        if kind != wanted:
-            continue
-        for part in group:
-            if kind == "run":
-                lists.add(_json(_as_dict(part.run)))
-            elif kind == "model":
-                values = np.asarray(part.model.values).tolist()
-                lists.add(_json({"name": part.model.name, "values": values}))
-            else:
-                states = _read(head, part)
-                lists.add(_state_lines(states, head.layers))
-                count += len(states.cells)
-        kind, group = next(groups, (None, iter(())))
+    lists, count = _Lists(file, head, TABLE, ["runs", "model", "states"]), 0
+    for part in parts:
+        if part.HasField("run"):
+            lists.add("runs", _json(_as_dict(part.run)))
+        elif part.HasField("model"):
+            values = np.asarray(part.model.values).tolist()
+            lists.add("model", _json({"name": part.model.name, "values": values}))
+        else:
+            states = _read(head, part)
+            lists.add("states", _state_lines(states, head.layers))
+            count += len(states.cells)
     lists.finish()
     return count
 
 
 def write_policy(file: BinaryIO, head: pb.SnapshotHead, parts: Parts) -> int:
-    lists, samples, count = _Lists(file, head, POLICY), Samples(head), 0
-    lists.start("states")
+    lists, samples, count = _Lists(file, head, POLICY, ["states", "samples"]), Samples(head), 0
     for part in parts:
         names, cells = _read(head, part)
         # A state whose values are all zero gives the same answers when it is left out.
@@ -58,12 +50,11 @@ def write_policy(file: BinaryIO, head: pb.SnapshotHead, parts: Parts) -> int:
             [names[n] for n in kept] if isinstance(names, list) else names[kept], cells[kept]
         )
         if len(kept):
-            lists.add(_state_lines(states, ["values"]))
+            lists.add("states", _state_lines(states, ["values"]))
             samples.watch(states)
             count += len(kept)
-    lists.start("samples")
     for sample in samples.answered():
-        lists.add(_json(sample))
+        lists.add("samples", _json(sample))
     lists.finish()
     return count
 
@@ -76,7 +67,7 @@ def write_csv(file: BinaryIO, head: pb.SnapshotHead, parts: Parts) -> int:
     # Without the byte-order mark, Excel garbles any name that is not ASCII.
     file.write(line.getvalue().encode("utf-8-sig"))
     actions = pl.Series([text_cell(action) for action in head.actions])
-    ranges = [_ranges(feature.bins.edges) for feature in head.features]
+    ranges = [_ranges(feature) for feature in head.features]
     count = 0
     for part in parts:
         names, cells = _read(head, part)
@@ -100,26 +91,31 @@ def write_csv(file: BinaryIO, head: pb.SnapshotHead, parts: Parts) -> int:
 class _Lists:
     """A JSON object that starts with the head's fields, and goes on with lists, an item a line."""
 
-    def __init__(self, file: BinaryIO, head: pb.SnapshotHead, format: str) -> None:
+    def __init__(self, file: BinaryIO, head: pb.SnapshotHead, form: str, names: list[str]) -> None:
         known = _as_dict(head)
         known["counters"] = {
             name: int(value) if not name.endswith("_reward") else value
             for name, value in sorted(head.counters.items())
         }
-        fields = {"format": format, "version": VERSION} | {n: known[n] for n in HEAD_FIELDS[format]}
+        fields = {"format": form, "version": VERSION} | {n: known[n] for n in HEAD_FIELDS[form]}
         file.write(b"{\n" + b",\n".join(b"%s: %s" % (_json(n), _json(fields[n])) for n in fields))
-        self._file, self._before_item, self._closing = file, b"", b""
+        self._file, self._unopened, self._closing = file, names, b""
 
-    def start(self, name: str) -> None:
-        self._file.write(b"%s,\n%s: [" % (self._closing, _json(name)))
-        self._before_item, self._closing = b"\n", b"]"
-
-    def add(self, items: bytes) -> None:
-        self._file.write(self._before_item + items)
-        self._before_item, self._closing = b",\n", b"\n]"
+    def add(self, name: str, items: bytes) -> None:
+        """Add to a list, and close those before it."""
+        while name in self._unopened:
+            self._open_next()
+        self._file.write((b"\n" if self._closing == b"]" else b",\n") + items)
+        self._closing = b"\n]"
 
     def finish(self) -> None:
+        while self._unopened:
+            self._open_next()
         self._file.write(self._closing + b"\n}\n")
+
+    def _open_next(self) -> None:
+        self._file.write(b"%s,\n%s: [" % (self._closing, _json(self._unopened.pop(0))))
+        self._closing = b"]"
 
 
 def _read(head: pb.SnapshotHead, part: pb.SnapshotPart) -> States:
@@ -137,9 +133,9 @@ def _state_lines(states: States, layers: Iterable[str]) -> bytes:
     return pl.DataFrame(columns).write_ndjson().encode()[:-1].replace(b"\n", b",\n")
 
 
-def _ranges(edges: Iterable[float]) -> pl.Series:
-    bounds = ["-inf", *map(show_number, edges), "inf"]
-    return pl.Series([f"[{low}, {high})" for low, high in pairwise(bounds)])
+def _ranges(feature: Feature) -> pl.Series:
+    bins = range(0 if feature.count else len(feature.bins.edges) + 1)
+    return pl.Series([show_bins(feature, number, number + 1) for number in bins])
 
 
 def _as_dict(message: Message) -> dict[str, Any]:
