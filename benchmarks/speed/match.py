@@ -63,9 +63,14 @@ class Children:
     """Processes that each run one generator. Calling this advances them all at once."""
 
     def __init__(
-        self, stack: ExitStack, count: int, generator: Callable[..., Iterator[Any]], *arguments: Any
+        self,
+        stack: ExitStack,
+        count: int,
+        generator: Callable[..., Iterator[Any]],
+        *arguments: Any,
+        method: str = "spawn",
     ) -> None:
-        context = multiprocessing.get_context("spawn")
+        context: Any = multiprocessing.get_context(method)
         self._pipes = []
         for _ in range(count):
             ours, theirs = context.Pipe()

@@ -4,6 +4,7 @@ It is set up for speed: the async client and step, uvloop, and no compression.
 """
 
 import asyncio
+import multiprocessing
 import os
 import threading
 import time
@@ -29,8 +30,10 @@ from openenv.core import GenericEnvClient, env_server  # noqa: E402
 
 
 def start(load: Load, stack: ExitStack) -> Match:
-    ports = Children(stack, load.processes, _serve, load.games)()
-    return learner_match(Children(stack, 1, _learn, ports, load))
+    # OpenEnv takes seconds to import, which a fork server does once for all its processes.
+    multiprocessing.set_forkserver_preload([__name__])
+    ports = Children(stack, load.processes, _serve, load.games, method="forkserver")()
+    return learner_match(Children(stack, 1, _learn, ports, load, method="forkserver"))
 
 
 class _Action(env_server.Action):  # type: ignore[misc]

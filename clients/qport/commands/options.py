@@ -58,7 +58,9 @@ def settings_options(command: Command) -> Command:
         click.option("--learning-rate", type=_Scheduled(), help="The share of an error learned."),
         click.option("--discount", type=float, help="What a reward is worth one step later."),
         click.option("--epsilon", type=_Scheduled(), help="The chance of a random action."),
-        click.option("--trace-decay", type=float, help="Lambda, for expected-sarsa."),
+        click.option(
+            "--trace-decay", type=float, help="Lambda, for expected-sarsa and policy-gradient."
+        ),
         click.option("--planning-steps", type=COUNT, help="The planner's work for each step."),
         click.option(
             "--seed", type=click.IntRange(0, 2**63), metavar="N", help="Makes the run repeatable."

@@ -17,6 +17,7 @@ from qport.connection import Connection
 from qport.errors import QportError
 from qport.game import Game
 from qport.loop import AnyEnv, play
+from qport.recording import check_unused
 from qport.session import Plan, Session
 from qport.settings import Settings, settings_as_json
 from qport.tally import Summary, Tally
@@ -39,6 +40,8 @@ def run_game(game: Game, options: GameOptions, envs: Sequence[AnyEnv] = ()) -> P
         games=options.games or (1 if options.local else game.games),
         max_steps=options.max_steps or game.max_steps,
     )
+    if options.record:
+        check_unused(options.record)
     plan = plan_for(game, options)
     with Session(plan) as opened:
         news = "is new" if opened.created else f"continues from {opened.transitions:,} steps"

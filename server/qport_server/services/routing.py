@@ -90,6 +90,8 @@ class Router(grpc.GenericRpcHandler):
                         await context.write(reply)
             except Refusal as refusal:
                 await context.abort(refusal.code, str(refusal))
+            except grpc.aio.InternalError:
+                pass  # The client left while a reply was being written.
             finally:
                 self._streams -= is_stream
 
