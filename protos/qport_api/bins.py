@@ -5,7 +5,6 @@ import sys
 from qport_api.states import show_number
 from qport_api.v1.learner_pb2 import Feature
 
-
 # A feature needs an edge, so one that is to be ignored gets this, which nothing reaches.
 UNREACHED_EDGE = sys.float_info.max
 

@@ -93,18 +93,21 @@ def test_names_stay_text(server, table, open_dashboard):
     assert page.locator("body img, body script").count() == 0
 
 
-def test_findings_follow_the_table_that_is_picked(server, table, open_dashboard):
+def test_findings_and_map_follow_the_table_that_is_picked(server, table, open_dashboard):
     server.open(table)
+    server.update(table, 0, 0, 1)
     server.open(f"{table}-keyed", {})
     with server.play(f"{table}-keyed") as stream:
         for _ in range(2):
             stream.step(keys=["a", "b"] * 500)
     page = open_dashboard(table)
+    expect(page.locator("#policy")).to_be_visible()
     page.get_by_role("link", name=f"{table}-keyed").click()
     expect(page.locator(".finding")).to_contain_text("The reward never varies")
     expect(page.locator("#map-note")).to_contain_text("Keys have no axes")
     page.go_back()
     expect(page.locator("#name")).to_have_text(table)
+    expect(page.locator("#policy")).to_be_visible()
     expect(page.locator(".finding")).to_have_count(0)
 
 

@@ -3,8 +3,18 @@
 import { byId, element, number } from "./common.js";
 
 const COLOURS = [
-  "#8fb8ed", "#f6b26b", "#93d3a2", "#ee9a9a", "#c3a6e8", "#f3e18a",
-  "#86d6dc", "#f2b3dc", "#c9b29b", "#c5cbd6", "#c6e07f", "#9aa2e8",
+  "#8fb8ed",
+  "#f6b26b",
+  "#93d3a2",
+  "#ee9a9a",
+  "#c3a6e8",
+  "#f3e18a",
+  "#86d6dc",
+  "#f2b3dc",
+  "#c9b29b",
+  "#c5cbd6",
+  "#c6e07f",
+  "#9aa2e8",
 ];
 const CONFIG = { displayModeBar: false, responsive: true };
 const FONT = { family: "system-ui, sans-serif", size: 11, color: "#657084" };
@@ -77,9 +87,12 @@ export function drawMaps(map, axes, table) {
   const values = { ...squares, z: map.values, colorscale: "Viridis", colorbar };
 
   const used = [...new Set(map.actions.flat())].filter((action) => action !== null);
-  const keys = used.sort((a, b) => a - b).slice(0, 2 * COLOURS.length).map((action) =>
-    element("span", { style: `background: ${colourOf(action)}` }, table.actions[action]),
-  );
+  const keys = used
+    .sort((a, b) => a - b)
+    .slice(0, 2 * COLOURS.length)
+    .map((action) =>
+      element("span", { style: `background: ${colourOf(action)}` }, table.actions[action]),
+    );
   byId("legend").replaceChildren(...keys);
   byId("values-caption").textContent = `${worth} of the best action`;
   byId("map").classList.toggle("flat", axes.length === 1);

@@ -7,6 +7,8 @@ const MOST_CLIENTS = 30;
 const MOST_RUNS = 50;
 
 let table = null;
+// How often the parts were cleared for another table.
+let switches = 0;
 // By table or client: its count at the last poll, and when that was.
 let counted = new Map();
 
@@ -42,7 +44,8 @@ const updateCurves = panel(
   "curves",
   () => byId("selection").value,
   ({ error, lines = [], window }, view) => {
-    byId("curves-note").textContent = error ?? `by episode, with the mean of the last ${number(window)}`;
+    byId("curves-note").textContent =
+      error ?? `by episode, with the mean of the last ${number(window)}`;
     drawCurves(lines, view);
   },
 );
@@ -61,7 +64,9 @@ const updateFindings = panel(
 const updateMap = panel(
   "policy",
   () => {
-    const conditions = byId("where").value.split(/(?<=\d)\s*,\s+/).filter((text) => text.trim());
+    const conditions = byId("where")
+      .value.split(/(?<=\d)\s*,\s+/)
+      .filter((text) => text.trim());
     const axes = mapAxes().map((axis) => ["axis", axis]);
     return axes.length ? [...axes, ...conditions.map((text) => ["where", text])] : null;
   },
@@ -84,8 +89,10 @@ function panel(what, choices, draw) {
   };
   return repeat(async () => {
     const asked = view();
-    const version = JSON.stringify([asked, table?.steps, table?.runs, innerWidth]);
-    if (!asked || version === drawn || !byId("away").hidden) return;
+    if (!asked || !byId("away").hidden) return;
+    const { steps, runs, clients } = table;
+    const version = JSON.stringify([asked, switches, steps, runs, clients.length, innerWidth]);
+    if (version === drawn) return;
     const answer = await ask(what, asked);
     if (asked !== view()) return;
     draw(answer, asked);
@@ -116,7 +123,8 @@ function listTables(tables, current) {
   // The links stay in place, so that a click or the keyboard's focus is not lost to a refresh.
   while (list.children.length > tables.length) list.lastChild.remove();
   tables.forEach(({ table: name, steps, rate, recent_score: score, clients }, place) => {
-    const link = list.children[place] ?? list.appendChild(element("a", {}, "", element("small", {})));
+    const link =
+      list.children[place] ?? list.appendChild(element("a", {}, "", element("small", {})));
     link.href = `#${name}`;
     link.className = clients.length || rate ? "row live" : "row";
     link.ariaCurrent = String(name === current);
@@ -143,7 +151,8 @@ function describe(rate, switched) {
   byId("name").textContent = table.table;
   const { learner, seed, ...settings } = table.settings;
   const shown = Object.entries(settings).map(([name, value]) => {
-    const moving = value.steps && `${value.start} to ${value.end} over ${number(value.steps)} steps`;
+    const moving =
+      value.steps && `${value.start} to ${value.end} over ${number(value.steps)} steps`;
     return `${name.replace("_", " ")} ${moving || value}`;
   });
   byId("settings").textContent = [learner, ...shown].join(" · ");
@@ -156,6 +165,7 @@ function describe(rate, switched) {
   );
 
   if (switched) {
+    switches += 1;
     for (const id of ["selection", "across", "up", "findings"]) byId(id).replaceChildren();
     byId("where").value = "";
     byId("map").hidden = true;
@@ -181,10 +191,13 @@ function selections(runs) {
     ["", "all training"],
     ...(runs.some((run) => run.evaluation) ? [["evaluations=", "evaluations"]] : []),
     ...(games.length > 1 ? games : []).map((game) => [query({ game }), game || "unnamed game"]),
-    ...runs.slice(-MOST_RUNS).reverse().map(({ run, game, evaluation }) => [
-      query({ run }),
-      `run ${run}: ${game || "unnamed game"}${evaluation ? " (evaluation)" : ""}`,
-    ]),
+    ...runs
+      .slice(-MOST_RUNS)
+      .reverse()
+      .map(({ run, game, evaluation }) => [
+        query({ run }),
+        `run ${run}: ${game || "unnamed game"}${evaluation ? " (evaluation)" : ""}`,
+      ]),
   ];
 }
 
