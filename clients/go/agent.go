@@ -31,7 +31,7 @@ type Config struct {
 	Server   string        // HOST:PORT. Defaults to QPORT_SERVER, then 127.0.0.1:50051.
 	Token    string        // Defaults to QPORT_TOKEN.
 	CA       string        // The path of the PEM certificate to trust, which turns TLS on. Defaults to QPORT_CA.
-	Patience time.Duration // How long a call may wait for a server that has gone away. Defaults to a minute.
+	Patience time.Duration // How long a call may wait for a server that has gone away: at least a second, by default a minute.
 }
 
 // Step is what one game reports at one moment.

@@ -3,6 +3,7 @@ package qport
 import (
 	"maps"
 	"slices"
+	"time"
 
 	pb "qport/gen/qport/v1"
 )
@@ -48,6 +49,7 @@ type batch struct {
 	sequence    uint64
 	entries     []*entry
 	done        chan struct{}
+	sentAt      time.Time
 	inDoubt     bool // It was on a stream that broke, so the server may have learned it.
 	hasEnding   bool
 	figureNames []string

@@ -63,7 +63,7 @@ func connect(config Config) (*connection, error) {
 	if err != nil {
 		return nil, invalid("cannot use the server %q (%v)", server, err)
 	}
-	return &connection{channel, server, token, cmp.Or(config.Patience, time.Minute)}, nil
+	return &connection{channel, server, token, max(cmp.Or(config.Patience, time.Minute), time.Second)}, nil
 }
 
 func (c *connection) authorized(ctx context.Context) context.Context {
@@ -74,7 +74,7 @@ func (c *connection) authorized(ctx context.Context) context.Context {
 }
 
 func (c *connection) openTable(ctx context.Context, request *pb.OpenTableRequest) (*pb.OpenTableResponse, *Error) {
-	ctx, cancel := context.WithTimeout(c.authorized(ctx), min(c.patience, time.Minute))
+	ctx, cancel := context.WithTimeout(c.authorized(ctx), 30*time.Second)
 	defer cancel()
 	reply, err := pb.NewLearnerServiceClient(c).OpenTable(ctx, request)
 	switch refused := refusal(err); refused.Code {

@@ -18,6 +18,7 @@ import (
 const (
 	maxInFlight = 4
 	maxWaiting  = 131_072
+	nearReply   = 2 * time.Millisecond
 	tick        = 100 * time.Millisecond
 )
 
@@ -39,6 +40,7 @@ type stream struct {
 	sequence  uint64
 	running   map[*episode]struct{}
 	unseen    int
+	near      bool // A reply has come within nearReply.
 	silence   time.Duration
 	lastBreak string
 	closing   bool
@@ -140,13 +142,14 @@ func (s *stream) play(first *pb.PlayRequest) error {
 func (s *stream) next(ctx context.Context, first bool) *pb.PlayRequest {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for ctx.Err() != nil || s.written >= min(len(s.batches), maxInFlight) {
+	for ctx.Err() != nil || !s.mayWrite() {
 		if ctx.Err() != nil || s.closing && len(s.batches) == 0 {
 			return nil
 		}
 		s.changed.Wait()
 	}
 	request := s.batches[s.written].request(s.schema, s.clientID)
+	s.batches[s.written].sentAt = time.Now()
 	s.written++
 	if first {
 		proto.Merge(request, s.header)
@@ -155,6 +158,16 @@ func (s *stream) next(ctx context.Context, first bool) *pb.PlayRequest {
 		}
 	}
 	return request
+}
+
+// mayWrite holds the newest batch back for the last reply of a near server: that wait is short,
+// and one full request costs the server less than several small ones.
+func (s *stream) mayWrite() bool {
+	ready := len(s.batches)
+	if s.near && s.written > 0 {
+		ready--
+	}
+	return s.written < min(ready, maxInFlight)
 }
 
 func (s *stream) answer(reply *pb.PlayResponse) {
@@ -168,6 +181,7 @@ func (s *stream) answer(reply *pb.PlayResponse) {
 	s.written--
 	s.waiting -= len(answered.entries)
 	s.silence = 0
+	s.near = s.near || time.Since(answered.sentAt) < nearReply
 	s.unseen += int(reply.Unseen)
 	for index, e := range answered.entries {
 		episode := e.episode

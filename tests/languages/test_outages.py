@@ -74,16 +74,16 @@ def test_an_episode_carries_on_after_a_crash(client, server):
 
 
 def test_a_server_that_stays_away_fails_the_agent_clearly(client, server):
-    client.run(open_table("t", patience=3), act(0), WAIT)
+    client.run(open_table("t", patience=1))
     server.kill()
     code, message = client.refusal(act(1), WAIT)
     assert code == "UNAVAILABLE"
-    assert f"the qport server at {server.address} has been away for 3" in message
+    assert f"the qport server at {server.address} has been away for 1" in message
     assert client.refusal(CLOSE) == (code, message)
 
 
 def test_a_server_that_hangs_blocks_no_frame_and_fails_the_agent(client, server):
-    client.run(open_table("t", patience=3), act(0), WAIT)
+    client.run(open_table("t", patience=1))
     with frozen(server):
         client.run(act(1))
         assert "game 0 is still waiting" in client.refusal(act(2))[1]

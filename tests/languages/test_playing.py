@@ -123,6 +123,14 @@ def test_a_mistake_is_named_at_once_and_costs_no_other_game(client, server, tabl
     assert "closed" in client.refusal(act(fine))[1]
 
 
+@pytest.mark.parametrize("language", ["typescript"])
+def test_plain_javascript_cannot_lose_a_reward_or_a_setting_to_a_slip(client, table):
+    assert 'option "epsilon" is not one of' in client.refusal(open_table(table, epsilon=1))[1]
+    client.run(open_table(table))
+    assert 'option "rewrad" is not one of reward' in client.refusal(act(0, rewrad=1))[1]
+    assert "such as { reward }, not 5" in client.refusal(act(0, step=5))[1]
+
+
 def test_a_key_is_measured_in_bytes(client, table):
     client.run(open_table(table, {}))
     for key in ["", "é" * 513]:

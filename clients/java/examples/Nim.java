@@ -14,7 +14,7 @@ import qport.State;
 public final class Nim {
   private static final List<String> TAKES = List.of("one", "two", "three");
   private static final int STICKS = 21;
-  private static final Random RANDOM = new Random();
+  private static final Random RANDOM = new Random(1);
 
   /** Plays one episode, and returns whether the agent won. */
   private static boolean match(Game game) {
@@ -40,6 +40,7 @@ public final class Nim {
         Agent.builder("nim")
             .actions("one", "two", "three")
             .learner("planner")
+            .seed(1)
             .evaluate(evaluate)
             .open()) {
       int won = 0;

@@ -1,5 +1,5 @@
-// Enemies spawn at the top of a field and run for the gate, past a turret that sweeps its lanes.
-// Each lives for a few seconds, but they share one table, so later waves know what earlier ones
+// Enemies spawn at the top of a field and run for the gate, past turrets that sweep its lanes.
+// None lives long, but they share one table, so later waves know what earlier ones
 // died to learn. Start qport-server, then: node dist/examples/enemies.js
 import { setImmediate as nextFrame } from "node:timers/promises";
 import { Agent } from "qport";
@@ -31,7 +31,7 @@ async function wave(size: number, evaluate: boolean): Promise<number> {
   let spawned = 0;
   let arrived = 0;
 
-  // The turret leads each enemy by that enemy's own clock, so a late order changes nothing.
+  // A turret follows each enemy, and swings two lanes further each time that enemy moves.
   const aim = (enemy: Enemy) => (enemy.id + 2 * enemy.moves) % LANES;
   const view = (enemy: Enemy) => ({ lane: enemy.lane, row: enemy.row, turret: aim(enemy) });
 
@@ -73,7 +73,7 @@ async function wave(size: number, evaluate: boolean): Promise<number> {
       think(enemy);
     }
     for (const enemy of enemies) if (enemy.order) move(enemy);
-    await nextFrame();
+    await nextFrame(); // With nothing to draw, frames come as fast as they can.
   }
   await agent.close();
   return arrived / size;

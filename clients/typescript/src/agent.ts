@@ -9,7 +9,7 @@ import {
   type OpenTableResponse,
   Settings,
 } from "./gen/qport/v1/learner.js";
-import { checkAmount, type Features, type Observation, Schema } from "./schema.js";
+import { checkAmount, checkNames, type Features, type Observation, Schema } from "./schema.js";
 import { Stream } from "./stream.js";
 
 /** Tells apart the games, or the characters of one game, that share an agent. */
@@ -46,6 +46,9 @@ export interface Ending {
 }
 
 const MAX_GAMES = 65_536;
+const STEP = ["reward", "legal", "game"];
+const TABLE = ["features", "actions", "learner", "settings", "evaluate", "seed", "label"];
+const CONNECTION = ["server", "token", "ca", "patience"];
 
 /**
  * Plays any number of games that learn into one table.
@@ -76,7 +79,11 @@ export class Agent<F extends Features, A extends string> {
     table: string,
     options: AgentOptions<F, A>,
   ): Promise<Agent<F, A>> {
-    const { evaluate = false, seed, label = table } = options;
+    const {
+      evaluate = false,
+      seed,
+      label = table,
+    } = checkNames(options, [...TABLE, ...CONNECTION]);
     if (seed !== undefined && !(Number.isSafeInteger(seed) && seed >= 0)) {
       throw new QportError(`the seed must be a whole number from 0, not ${seed}.`);
     }
@@ -112,27 +119,27 @@ export class Agent<F extends Features, A extends string> {
   }
 
   /** Reports what the game sees and what it earned, and asks for its next action. */
-  act(observation: Observation<F>, { reward = 0, legal, game = 0 }: Step<A> = {}): Promise<A> {
+  act(observation: Observation<F>, step: Step<A> = {}): Promise<A> {
+    const { reward = 0, legal, game = 0 } = checkNames(step, STEP);
     const seen = this.#schema.see(observation, legal);
     return this.#send(game, { seen, reward }) as Promise<A>;
   }
 
   /** The episode ended by the game's own rules, so nothing follows this reward. */
-  end(reward = 0, { figures = {}, game = 0 }: Ending = {}): Promise<void> {
+  end(reward = 0, ending: Ending = {}): Promise<void> {
+    const { figures = {}, game = 0 } = checkNames(ending, ["figures", "game"]);
     return this.#finish(game, { seen: this.#schema.blank, reward, figures, ending: "terminated" });
   }
 
   /** The episode was cut short, by a time limit say, so its last state keeps its value. */
-  truncate(
-    observation: Observation<F>,
-    { reward = 0, legal, figures = {}, game = 0 }: Step<A> & Ending = {},
-  ): Promise<void> {
+  truncate(observation: Observation<F>, step: Step<A> & Ending = {}): Promise<void> {
+    const { reward = 0, legal, figures = {}, game = 0 } = checkNames(step, [...STEP, "figures"]);
     const seen = this.#schema.see(observation, legal);
     return this.#finish(game, { seen, reward, figures, ending: "truncated" });
   }
 
   /** The game broke, so nothing is learned from its last action. */
-  abandon({ game = 0 }: { game?: GameId } = {}): Promise<void> {
+  abandon(game: GameId = 0): Promise<void> {
     if (!this.#episodes.has(game)) return Promise.resolve();
     return this.#finish(game, { seen: this.#schema.blank, reward: 0, ending: "abandoned" });
   }
@@ -183,11 +190,7 @@ type Call = Pick<Entry, "seen" | "reward" | "ending" | "figures">;
 
 function settingsOf({ learner, settings = {} }: AgentOptions<Features, string>): Settings {
   const known = Object.keys(Settings.create()).filter((name) => name !== "algorithm");
-  for (const name of Object.keys(settings)) {
-    if (!known.includes(name)) {
-      throw new QportError(`setting "${name}" is not one of ${known.join(", ")}.`);
-    }
-  }
+  checkNames(settings, known);
   if (learner === undefined) return Settings.create(settings);
   const learners = Object.keys(Algorithm).map((name) => name.toLowerCase().replaceAll("_", "-"));
   const algorithm = Object.values(Algorithm)[learners.indexOf(learner)];

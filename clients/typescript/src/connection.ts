@@ -23,7 +23,7 @@ export interface ConnectionOptions {
   token?: string;
   /** The path of the PEM certificate to trust, which turns TLS on. Defaults to QPORT_CA. */
   ca?: string;
-  /** How many seconds a call may wait for a server that has gone away. Defaults to 60. */
+  /** How many seconds a call may wait for a server that has gone away: at least 1, by default 60. */
   patience?: number;
 }
 
@@ -36,7 +36,7 @@ export class Connection {
 
   constructor(options: ConnectionOptions) {
     this.server = options.server || process.env.QPORT_SERVER || "127.0.0.1:50051";
-    this.patience = options.patience ?? 60;
+    this.patience = Math.max(options.patience ?? 60, 1);
     const token = (options.token ?? process.env.QPORT_TOKEN)?.trim();
     const ca = options.ca ?? process.env.QPORT_CA;
     const host = hostOf(this.server);
@@ -67,7 +67,7 @@ export class Connection {
   }
 
   openTable(request: OpenTableRequest): Promise<OpenTableResponse> {
-    const deadline = Date.now() + Math.min(this.patience, 60) * 1000;
+    const deadline = Date.now() + 30_000;
     return new Promise((resolve, reject) => {
       this.client.openTable(request, this.metadata, { deadline }, (error, reply) => {
         if (!error) return resolve(reply);

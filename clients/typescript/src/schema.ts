@@ -86,6 +86,19 @@ export function checkAmount(what: string, value: number): number {
   throw new QportError(`${what} must be a number from -1e100 to 1e100, not ${inspect(value)}.`);
 }
 
+/** Plain JavaScript has no compiler to catch a misspelt option, or a reward given in its place. */
+export function checkNames<Options>(options: Options, known: readonly string[]): Options {
+  if (typeof options !== "object" || options === null) {
+    throw new QportError(`expected an object such as { ${known[0]} }, not ${inspect(options)}.`);
+  }
+  for (const name in options) {
+    if (!known.includes(name)) {
+      throw new QportError(`option "${name}" is not one of ${known.join(", ")}.`);
+    }
+  }
+  return options;
+}
+
 function checkKey(key: unknown): string {
   if (typeof key === "string" && key && Buffer.byteLength(key) <= MAX_KEY_BYTES) return key;
   const given = inspect(key, { maxStringLength: 40 });

@@ -27,30 +27,28 @@ async function corridor(games: number, steps: number) {
   return { seconds: (performance.now() - started) / 1000 };
 }
 
-function obey(command: any): object | Promise<object> {
-  const observation = command.key ?? command.features;
-  switch (command.do) {
+function obey({ do: verb, table, discount, ...command }: any): object | Promise<object> {
+  const { key, features, reward, ...options } = command;
+  switch (verb) {
     case "open":
-      return Agent.open(command.table, { ...command, settings: { discount: command.discount } }).then(
-        (opened) => {
-          agent = opened;
-          return { created: agent.created, transitions: agent.transitions };
-        },
-      );
+      return Agent.open(table, { ...command, settings: { discount } }).then((opened) => {
+        agent = opened;
+        return { created: agent.created, transitions: agent.transitions };
+      });
     case "act": {
-      const action = agent.act(observation, command);
+      const action = agent.act(key ?? features, command.step ?? { reward, ...options });
       action.catch(() => {}); // "wait" reports it.
       asked.push(action);
       return {};
     }
     case "end":
-      agent.end(command.reward, command);
+      agent.end(reward, options);
       return {};
     case "truncate":
-      agent.truncate(observation, command);
+      agent.truncate(key ?? features, { reward, ...options });
       return {};
     case "abandon":
-      agent.abandon(command);
+      agent.abandon(command.game);
       return {};
     case "wait":
       return Promise.all(asked.splice(0)).then((actions) => ({ actions, unseen: agent.unseen }));

@@ -108,7 +108,7 @@ public final class AgentBuilder {
     return this;
   }
 
-  /** Sets how long a call may wait for a server that has gone away. Defaults to a minute. */
+  /** Sets how long a call may wait for an absent server: at least a second, by default a minute. */
   public AgentBuilder patience(Duration patience) {
     this.patience = patience;
     return this;

@@ -32,6 +32,8 @@ final class Batch {
   /** It was on a stream that broke, so the server may have learned it. */
   boolean inDoubt;
 
+  long sentAtNanos;
+
   private final long sequence;
   private Set<String> figureNames;
 

@@ -1,6 +1,5 @@
 package qport;
 
-import static java.util.concurrent.TimeUnit.MILLISECONDS;
 import static java.util.concurrent.TimeUnit.SECONDS;
 import static qport.QportException.invalid;
 
@@ -32,13 +31,13 @@ final class Connection {
       Pattern.compile("(?i)(localhost|\\[::1]|127(\\.(25[0-5]|2[0-4]\\d|1?\\d?\\d)){3}):\\d+");
 
   final String server;
-  final Duration patience;
+  final long patienceMillis;
   final ManagedChannel channel;
 
   /** An empty token or certificate path means that there is none. */
   Connection(String server, String token, String ca, Duration patience) {
     this.server = server;
-    this.patience = patience;
+    patienceMillis = Math.max(patience.toMillis(), 1000);
     if (!ADDRESS.matcher(server).matches()) {
       throw invalid("the server must be HOST:PORT, not \"%s\".", server);
     }
@@ -71,7 +70,7 @@ final class Connection {
   OpenTableResponse openTable(OpenTableRequest request) {
     try {
       return LearnerServiceGrpc.newBlockingStub(channel)
-          .withDeadlineAfter(Math.min(patience.toMillis(), 60_000), MILLISECONDS)
+          .withDeadlineAfter(30, SECONDS)
           .openTable(request);
     } catch (StatusRuntimeException error) {
       QportException refusal = QportException.of(error.getStatus());

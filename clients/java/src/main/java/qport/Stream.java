@@ -21,6 +21,7 @@ import qport.v1.PlayResponse;
 final class Stream {
   private static final int MAX_IN_FLIGHT = 4;
   private static final int MAX_WAITING = 131_072;
+  private static final long NEAR_NANOS = 2_000_000;
   private static final long TICK_MILLIS = 100;
   // What a server that stops, or a connection that drops, looks like from here.
   private static final Set<Code> BROKEN = Set.of(Code.UNAVAILABLE, Code.CANCELLED, Code.OK);
@@ -53,6 +54,7 @@ final class Stream {
   private long unseen;
   private long silentMillis;
   private String lastBreak = "it did not reply";
+  private boolean near;
   private boolean paused;
   private boolean closing;
   private QportException failure;
@@ -94,7 +96,7 @@ final class Stream {
       Batch batch = new Batch(++sequence);
       batch.add(entry);
       batches.add(batch);
-      if (last == null) {
+      if (mayWrite()) {
         WORKERS.execute(this::pump);
       }
     }
@@ -121,7 +123,8 @@ final class Stream {
         call.onCompleted();
       }
     }
-    while (!paused && written < Math.min(batches.size(), MAX_IN_FLIGHT)) {
+    while (mayWrite()) {
+      batches.get(written).sentAtNanos = System.nanoTime();
       PlayRequest.Builder request = batches.get(written++).request(schema, clientId);
       if (call == null) {
         request.mergeFrom(header);
@@ -134,6 +137,15 @@ final class Stream {
     }
   }
 
+  /**
+   * Holds the newest batch back for the last reply of a near server: that wait is short, and one
+   * full request costs the server less than several small ones.
+   */
+  private boolean mayWrite() {
+    int heldBack = near && written > 0 ? 1 : 0;
+    return !paused && written < Math.min(batches.size() - heldBack, MAX_IN_FLIGHT);
+  }
+
   private synchronized void answer(PlayResponse reply) {
     if (written == 0) {
       return;
@@ -142,6 +154,7 @@ final class Stream {
     written--;
     waiting -= batch.entries.size();
     silentMillis = 0;
+    near |= System.nanoTime() - batch.sentAtNanos < NEAR_NANOS;
     unseen += reply.getUnseen();
     int index = 0;
     for (Batch.Entry entry : batch.entries) {
@@ -215,14 +228,14 @@ final class Stream {
     if (waiting > 0 || closing) {
       silentMillis += TICK_MILLIS;
     }
-    if (silentMillis > connection.patience.toMillis()) {
+    if (silentMillis > connection.patienceMillis) {
       var away =
           new QportException(
               Code.UNAVAILABLE,
               "the qport server at %s has been away for %s s. Everything that it answered is"
                   + " stored. Start it again and open a new agent. (%s)",
               connection.server,
-              connection.patience.toMillis() / 1000.0,
+              connection.patienceMillis / 1000.0,
               lastBreak);
       stop(waiting > 0 ? away : null);
     } else if (!finished.isDone()) {
