@@ -52,7 +52,7 @@ def load(path: Path) -> Element:
     except ParseError as error:
         line = error.position[0] + data[: len(data) - len(body)].count(b"\n")
         _refuse_template(path, data.decode(errors="replace").splitlines()[line - 1 : line])
-        problem = error.msg.partition(": line")[0]
+        problem = str(error).partition(": line")[0]
         raise QportError(f"{path}, line {line}, is broken XML: {problem}.") from error
     except (ValueError, LookupError) as error:
         raise QportError(

@@ -29,7 +29,8 @@ MAX_SOCKETS = 32
 class Timeouts:
     """The longest waits, in seconds."""
 
-    reply: float = 15  # for an answer, and for the mod to call back
+    reply: float = 15  # for an answer
+    call_back: float = 15  # for the mod to connect, once it has accepted a mission
     start: float = 120  # for the world to be built
     silence: float = 30  # for the next observation
     grace: float = 2  # see GRACE_TICKS
@@ -83,7 +84,7 @@ class Session:
         """Wait for the mission that the mod has accepted, up to its first observation."""
         self._wait(
             lambda: self._called_back,
-            self._timeouts.reply,
+            self._timeouts.call_back,
             "it accepted the mission, but cannot connect back to this machine (NAT, published "
             "Docker ports, tunnels and firewalls do that: see --callback-port)",
         )
@@ -100,7 +101,11 @@ class Session:
         self._commands.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._buffers[self._commands] = bytearray()
         self._selector.register(self._commands, selectors.EVENT_READ, "Commands")
-        self.next_tick(self._timeouts.start)
+        self._wait(
+            lambda: bool(self.tick or self.ending),
+            self._timeouts.start,
+            "it started the mission, but sent no observation",
+        )
         self._decided = self._now()
 
     def act(self, commands: Sequence[str], ticks: int) -> None:
@@ -150,12 +155,12 @@ class Session:
             self.next_tick()
         return True
 
-    def next_tick(self, seconds: float | None = None) -> None:
+    def next_tick(self) -> None:
         """Wait for a newer observation, or for the mission's end."""
         seen = self.tick
         self._wait(
             lambda: self.tick > seen or self.ending is not None,
-            seconds or self._timeouts.silence,
+            self._timeouts.silence,
             "it stopped sending observations (is the game paused?)",
         )
 
@@ -201,7 +206,7 @@ class Session:
 
     def _read(self, seconds: float) -> None:
         """Take in everything that has arrived, waiting up to `seconds` for the first of it."""
-        deadline = time.monotonic() + self._timeouts.silence
+        deadline = time.monotonic() + self._timeouts.start
         while ready := self._selector.select(seconds):
             for key, _ in ready:
                 self._receive(cast(socket.socket, key.fileobj), key.data)
@@ -212,7 +217,8 @@ class Session:
             seconds = self._timeouts.quit if streaming else 0
         if self.ending and self.ending.failed:
             raise Broken(f"the mission failed with {self.ending}")
-        if self._commands and not self.ending and not self._is_open("Commands", "MissionControl"):
+        connected = self._is_open("Commands", "MissionControl")
+        if self._called_back and not (connected or self.ending):
             raise Broken("it closed the connection")
 
     def _is_open(self, *streams: str) -> bool:
