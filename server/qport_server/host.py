@@ -98,9 +98,10 @@ class Host:
             idle = now - self._last_write > _IDLE_SECONDS
             if file.logged_bytes > (0 if idle else _CHECKPOINT_BYTES) and not self._checkpointing:
                 self._checkpointing = asyncio.create_task(self._checkpoint(shrink=idle))
+        except FileNotFoundError:
+            pass  # The table is being closed or deleted.
         except OSError as error:
-            if not self._gone:
-                log.error("Could not sync %s: %s", file.path, error)
+            log.error("Could not sync %s: %s", file.path, error)
 
     async def close(self, reason: Refusal, *, delete: bool = False) -> None:
         async with self._turn:

@@ -1,5 +1,6 @@
 """Runs every compiled function once, so that no client's first step waits for the compiler."""
 
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -21,11 +22,14 @@ def warm_up() -> None:
     """The compiler keeps 100 MB once it has run, so the first start runs it in a child."""
     done = cache_folder(Path(__file__).parent) / "compiled"
     # With nowhere to keep machine code, this process compiles for itself.
-    with suppress(OSError, subprocess.CalledProcessError), FileLock(done.with_suffix(".lock")):
+    with suppress(OSError), FileLock(done.with_suffix(".lock")):
         if not done.exists():
             print("Compiling the learners. Only the first start has to.", flush=True)
-            subprocess.run([sys.executable, "-m", __name__], check=True, capture_output=True)
-            done.touch()
+            child = subprocess.run([sys.executable, "-m", __name__], capture_output=True)
+            if child.returncode == -signal.SIGINT:
+                raise KeyboardInterrupt
+            if child.returncode == 0:
+                done.touch()
     _play_a_little()
 
 
