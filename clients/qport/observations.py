@@ -70,7 +70,12 @@ class Reader:
         """Turn the names of the legal actions into a flag for each action. None allows all."""
         if names is None:
             return None
-        allowed = {names} if isinstance(names, str) else set(names)
+        try:
+            allowed = {names} if isinstance(names, str) else set(names)
+        except TypeError:
+            raise QportError(
+                f"The legal actions are {names!r}, but must be a list of their names."
+            ) from None
         mask = [action in allowed for action in self.actions]
         if sum(mask) < len(allowed):
             unknown = next(name for name in allowed if name not in self.actions)
