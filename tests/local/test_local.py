@@ -123,6 +123,34 @@ def test_what_others_teach_reaches_the_copy(server, table):
         eventually(lambda: agent.act(3) == "right")
 
 
+def test_choices_explore_break_ties_and_respect_legal_actions(server, table):
+    actions = ["a", "b", "c"]
+    server.open(table, actions=actions, epsilon=0.3)
+    # Cell 0 has one best action, and cell 1 has two. All are well tried.
+    cells = pb.Observations(features=[0, 0, 0, 1, 1, 1] * 1_000)
+    lesson = pb.LearnRequest(
+        table=table,
+        observations=cells,
+        actions=[0, 1, 2] * 2_000,
+        rewards=[3, 2, 1, 3, 3, 1] * 1_000,
+        next_observations=cells,
+        terminated=[True] * 6_000,
+    )
+    list(server.learner.Learn(iter([lesson])))
+
+    def shares(agent, cell, legal=None):
+        """Each action starts an episode that is then abandoned, so the values stay as they are."""
+        chosen = [agent.act(cell, legal=legal, game=game) for game in range(2_000)]
+        for game in range(2_000):
+            agent.abandon(game=game)
+        return pytest.approx([chosen.count(action) / 2_000 for action in actions], abs=0.04)
+
+    with qport.Agent(table, features={"cell": 9}, actions=actions, local=True, seed=1) as agent:
+        assert shares(agent, 0) == [0.8, 0.1, 0.1]
+        assert shares(agent, 0, legal=["b", "c"]) == [0, 0.85, 0.15]
+        assert shares(agent, 1) == [0.45, 0.45, 0.1]
+
+
 def test_two_agents_keep_their_episodes_apart(server, table):
     with (
         qport.Agent(table, **CORRIDOR, local=True) as one,

@@ -16,13 +16,13 @@ from qport.session import Session
 from qport.stream import Stream
 from qport_api.v1 import learner_pb2 as pb
 
-SHORTEST_LEAD, LONGEST_LEAD, LEAD_SHARE = 128, 16_384, 1 / 32
+SHORTEST_LEAD, LONGEST_LEAD, LEAD_SHARE = 128, 16_384, 1 / 16
 # How much of the lead is lost, until the next reply, each time that the game goes in a circle.
 _CIRCLE_STEPS = 32
 # The steps that a second earns: for each game that shares the player, and for all of them.
 PACE, TOTAL_PACE = 2_000, 50_000
 QUEUE_STEPS, QUEUE_BYTES = 500_000, 256 * 2**20
-_SAVED_SECONDS, _SPENT_AT_ONCE = 0.064, 8
+_SAVED_SECONDS = 0.064
 _BATCH_BYTES = 4 * 2**20
 # The courier wakes by itself, because waking a thread would cost a game more than its choice does.
 _ROUND_SECONDS = 0.01
@@ -63,9 +63,9 @@ class Courier:
             earned = pace * (now - self._counted_at)
             self._saved = min(self._saved + earned, pace * _SAVED_SECONDS)
             limit, self._counted_at = self._lead - _CIRCLE_STEPS * self._circles, now
-            if limit <= ahead < self._capacity and self._saved >= _SPENT_AT_ONCE:
-                self._saved -= _SPENT_AT_ONCE
-                limit = ahead + _SPENT_AT_ONCE
+            if limit <= ahead < self._capacity and self._saved >= 1:
+                self._saved -= 1
+                limit = ahead + 1
             elif limit <= ahead:
                 self._hold()
                 limit = self._lead
@@ -111,7 +111,7 @@ class Courier:
                     self._exchange(self.queue[: FIELDS * self._batch])
                 with self._change:
                     ahead = len(self.queue) // FIELDS
-                    if self._held and ahead <= self._lead // 4:
+                    if self._held and ahead <= (self._lead - SHORTEST_LEAD) * 3 // 4:
                         self._held, self._circles = False, 0
                         self._change.notify()
                     if ahead < self._lead and not (self._held or self._closing or self._more):

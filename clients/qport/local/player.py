@@ -3,7 +3,7 @@
 import random
 import secrets
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import count
 from typing import Any
 
@@ -11,7 +11,7 @@ from qport.errors import QportError
 from qport.local.courier import Courier
 from qport.local.replica import Replica
 from qport.local.tries import WELL_TRIED, Tries
-from qport.observations import Mask, State
+from qport.observations import Mask, Name, State
 from qport.player import Figures
 from qport.session import Session
 from qport_api.endings import ABANDONED, RUNNING, TERMINATED
@@ -26,7 +26,9 @@ class LocalPlayer:
         self.unseen = 0
         self._evaluating = session.plan.evaluate
         self._reader = session.reader
-        self._binned = bool(session.reader.space.edges)
+        # A row of counts is its own name, and needs no check once the server knows it.
+        counted = self._reader.space.names and not self._reader.space.edges
+        self._name: Callable[[Any], Name] = tuple if counted else self._reader.name
         self._all_legal = [True] * len(session.plan.actions)
         self._draw = random.Random(session.seed).random
         self._replica = Replica(len(session.plan.actions))
@@ -59,22 +61,10 @@ class LocalPlayer:
         if ending != RUNNING or state is None:
             self._end(game, state, reward, ending, legal, figures)
             return 0
-        # A key or a row of counts is its own name, and needs no check if the server knows it.
-        name: Any = state if isinstance(state, str) else tuple(state)
-        if self._binned or (row := replica.rows.get(name)) is None:
-            name = self._reader.name(state)
-            row = replica.rows.get(name, replica.blank)
-        values, visits = replica.values(row), replica.visits(row)
-        allowed = legal or self._all_legal
-        action = choose(values, allowed, replica.epsilon, replica.softmax, self._draw())
-        if self._evaluating:
-            self.unseen += not any(visits)
-        elif visits[action] < WELL_TRIED:
-            tries = self._tries[game]
-            if others := tries.others_first(name, visits, allowed, action):
-                courier.hurry()
-                action = choose(values, others, replica.epsilon, replica.softmax, self._draw())
-            tries.add(name, visits, action)
+        name, draw = self._name(state), self._draw()
+        action = replica.settled.get(name)
+        if action is None or draw < replica.epsilon or (legal and not legal[action]):
+            action = self._choose(game, state, name, legal, draw)
         if last:
             game_id = last[0]
             courier.queue += (*last, reward, state, legal, RUNNING, None)
@@ -87,6 +77,29 @@ class LocalPlayer:
         for game in list(self._running):
             self._end(game, None, 0.0, ABANDONED, None, None)
         self._courier.close()
+
+    def _choose(self, game: int, state: State, name: Name, legal: Mask, draw: float) -> int:
+        replica, allowed = self._replica, legal or self._all_legal
+        # Taken before the row, so that what is found in an old row goes when the row does.
+        settled = replica.settled
+        if (row := replica.rows.get(name)) is None:
+            name, row = self._reader.name(state), replica.blank
+        values, visits = replica.values(row), replica.visits(row)
+        action = choose(values, allowed, replica.epsilon, replica.softmax, draw)
+        if self._evaluating:
+            if not any(visits):
+                self.unseen += 1
+                return action
+        elif visits[action] < WELL_TRIED:
+            tries = self._tries[game]
+            if others := tries.others_first(name, visits, allowed, action):
+                self._courier.hurry()
+                action = choose(values, others, replica.epsilon, replica.softmax, self._draw())
+            tries.add(name, visits, action)
+            return action
+        if not replica.softmax and values[action] == max(values) and values.count(max(values)) == 1:
+            settled[name] = action
+        return action
 
     def _end(
         self,

@@ -20,6 +20,8 @@ class Replica:
         # give the garbage collector nothing to pause the game for.
         self.rows: dict[Name, bytes] = {}
         self.received = 0
+        # The one best action of each state where the player has found one, until rows change.
+        self.settled: dict[Name, int] = {}
         self.blank = bytes(2 * 8 * actions)
         self.values = struct.Struct(f"{actions}d").unpack_from
         self.visits = struct.Struct(f"{8 * actions}x{actions}d").unpack_from
@@ -39,3 +41,4 @@ class Replica:
             part = slice(start, start + _ROWS_AT_ONCE)
             names = changes.keys[part] or zip(*bins[part].T.tolist(), strict=True)
             self.rows.update(zip(names, rows[part].tolist(), strict=True))
+        self.settled = {}
