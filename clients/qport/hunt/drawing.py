@@ -25,8 +25,8 @@ _LOOKS = {
     Spot.ROCK: ("o", "#c9c9c9"),
     Spot.HUNTER: ("@", "#4fe3a3"),
 }
-_PAPER, _INK = len(Spot), len(Spot) + 1
-_COLOURS = [*(colour for _, colour in _LOOKS.values()), "#12151c", "#e8eaf0"]
+_PALETTE = [channel for _, colour in _LOOKS.values() for channel in ImageColor.getrgb(colour)]
+_PAPER, _INK = "#12151c", "#e8eaf0"
 _KEY = {Spot.THREAT: "about to be hit", Spot.DANGER: "hurts now"}
 _SIDE, _MARGIN, _HEADER = 390, 12, 56
 
@@ -85,20 +85,20 @@ def save_gif(fight: Iterable[Scene], file: BinaryIO) -> None:
 
 
 def _as_image(scene: Scene, font: ImageFont.FreeTypeFont | ImageFont.ImageFont) -> Image.Image:
-    image = Image.new("P", (_SIDE + 2 * _MARGIN, _SIDE + _HEADER + 34), _PAPER)
-    image.putpalette([channel for colour in _COLOURS for channel in ImageColor.getrgb(colour)])
+    image = Image.new("RGB", (_SIDE + 2 * _MARGIN, _SIDE + _HEADER + 34), _PAPER)
     ground = Image.frombytes("P", (_SIDE, _SIDE), scene.ground(_SIDE, _SIDE).tobytes())
+    ground.putpalette(_PALETTE)
     image.paste(ground, (_MARGIN, _HEADER))
     draw, right = ImageDraw.Draw(image), _MARGIN + _SIDE
     for top, (spot, name, life, full) in zip((12, 32), _lives(scene), strict=True):
         draw.text((_MARGIN, top + 6), name, _INK, font, "lm")
         draw.text((right, top + 6), f"{life:.0f}", _INK, font, "rm")
-        draw.rectangle((72, top, 360, top + 12), int(Spot.FLOOR))
+        draw.rectangle((72, top, 360, top + 12), _LOOKS[Spot.FLOOR][1])
         if life > 0:
-            draw.rectangle((72, top, 72 + 288 * life / full, top + 12), int(spot))
+            draw.rectangle((72, top, 72 + 288 * life / full, top + 12), _LOOKS[spot][1])
     line = _HEADER + _SIDE + 17
     draw.text((_MARGIN, line), _caption(scene), _INK, font, "lm")
-    for left, (spot, meaning) in zip((200, 324), _KEY.items(), strict=True):
-        draw.rectangle((left, line - 5, left + 10, line + 5), int(spot))
+    for left, (spot, meaning) in zip((205, 324), _KEY.items(), strict=True):
+        draw.rectangle((left, line - 5, left + 10, line + 5), _LOOKS[spot][1])
         draw.text((left + 15, line), meaning, _INK, font, "lm")
-    return image
+    return image.quantize(64, Image.Quantize.FASTOCTREE)
