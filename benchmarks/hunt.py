@@ -167,8 +167,7 @@ def experts(monster: Monster, train: Train) -> None:
 
 
 def feature_groups(monster: Monster, train: Train) -> None:
-    recipe = expert.RECIPES[monster.name]
-    steps = recipe.steps // 4
+    recipe, steps = expert.RECIPES[monster.name], 4_000_000
     heading(f"{monster.name}: adding one group of features at a time, with {steps:,} steps each")
     groups = list(recipe.groups)
     for count, name in enumerate(["three distances", *(f"+ {group}" for group in groups)]):

@@ -172,7 +172,7 @@ def row(monster: Monster, name: str, damage: Floats, score: Floats) -> None:
 
 
 @click.command(help=__doc__)
-@click.option("--seeds", default=30)
+@click.option("--seeds", default=20)
 @click.option("--output", type=Path, default="docs/images/first-fights.png")
 def main(seeds: int, output: Path) -> None:
     results = {}

@@ -71,6 +71,6 @@ RECIPES = {
         life_cost=2.5,
         learner="expected-sarsa",
         discount=0.98,
-        steps=64_000_000,
+        steps=32_000_000,
     ),
 }

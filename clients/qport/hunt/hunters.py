@@ -47,8 +47,8 @@ class Hunter:
 
     @property
     def games(self) -> int:
-        """The server stores a large message for less a step, but each game must finish fights."""
-        return min(max(self.steps // 1000, 1), 65_536)
+        """How many to play side by side: each must finish fights, and traces fail in a crowd."""
+        return min(max(self.steps // 1000, 1), 2048)
 
     @property
     def settings(self) -> Settings:
