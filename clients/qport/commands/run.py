@@ -5,6 +5,7 @@ import json
 import math
 import re
 import threading
+import time
 from collections.abc import Sequence
 from queue import SimpleQueue
 from typing import Any
@@ -135,6 +136,8 @@ def _play_in_threads(game: Game, envs: Sequence[AnyEnv], plan: Plan, tally: Tall
         threading.Thread(target=play_one, args=(place, env), daemon=True).start()
     try:
         for _ in envs:
+            while outcomes.empty():  # An untimed wait can miss Ctrl-C.
+                time.sleep(0.05)
             if error := outcomes.get():
                 raise error
     finally:

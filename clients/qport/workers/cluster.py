@@ -6,9 +6,10 @@ Each reads QPORT_TOKEN and QPORT_CA on its own node, because Ray's traffic is no
 import logging
 import os
 import pickle
+import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from queue import SimpleQueue
 from typing import Any
 
@@ -30,10 +31,14 @@ def joined() -> Iterator[int]:
                 f"No Ray cluster answers at RAY_ADDRESS, which is {address}. Start one, or unset "
                 "RAY_ADDRESS to use this machine's processes."
             ) from None
-    try:
-        yield sum(node["Alive"] for node in ray.nodes()) if ray.is_initialized() else 0
-    finally:
-        ray.shutdown()
+    except (RuntimeError, ray.exceptions.RayError) as error:
+        raise QportError(f"Cannot join the Ray cluster. Ray says: {error}") from None
+    # Ray prints its news of dead workers where --json prints the result.
+    with redirect_stdout(sys.stderr):
+        try:
+            yield sum(node["Alive"] for node in ray.nodes()) if ray.is_initialized() else 0
+        finally:
+            ray.shutdown()
 
 
 class _Actor:
