@@ -8,9 +8,10 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from qport import QportError
-from qport.malmo import wire
+from qport.hunt.hunters import SIX_STATE
+from qport.malmo import hunting, wire
 from qport.malmo.minecraft import Minecraft
-from qport.malmo.session import STREAMS, Timeouts
+from qport.malmo.session import GRACE_TICKS, STREAMS, Timeouts
 from qport.malmo.stand_in.playing import frame
 from qport.malmo.task import Task
 from qport.malmo.task_env import TaskEnv
@@ -116,3 +117,20 @@ def test_a_command_that_the_mod_ignores_is_reported(stand_in, cliff):
         env.reset()
         with pytest.raises(QportError, match=r"ignored a command in .*movenorht"):
             env.step(0)
+
+
+def test_a_decision_that_comes_seconds_late_abandons_the_episode(stand_in, cliff):
+    with env_for(stand_in.address, cliff(), grace=0) as env:
+        env.reset()
+        for _ in range(GRACE_TICKS + 1):
+            env._session.next_tick()
+        assert env.step(0)[4] == {"abandoned": True}
+
+
+def test_a_missing_monster_mod_points_to_the_zombie(stand_in, monkeypatch):
+    absent = hunting.QUARRIES["barroth"]._replace(entity="nobody:barroth")
+    monkeypatch.setitem(hunting.QUARRIES, "barroth", absent)
+    monkeypatch.setattr("qport.malmo.minecraft.FIRST_TRIES", 1)
+    host, port = stand_in.address.split(":")
+    with pytest.raises(QportError, match=r"no barroth appeared.*--monster zombie"):
+        hunting.HuntEnv(Minecraft(host, int(port)), "barroth", SIX_STATE).reset()

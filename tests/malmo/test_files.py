@@ -20,6 +20,7 @@ NO_REWARD = [("RewardForSendingCommand", "A"), ("RewardForTouching", "B"), ("Rew
         lambda text: codecs.BOM_UTF8 + text.encode(),
         lambda text: text.replace("\n", "\r\n").encode(),
         lambda text: f"\n\n  {text}".encode(),
+        lambda text: text.replace("Cliff walk", "Falaise\u00a0dorée").encode(),
         lambda text: text.replace("UTF-8", "UTF-16").encode("utf-16"),
         lambda text: text.replace(f' xmlns="{wire.NAMESPACE}"', "").encode(),
         lambda text: text.replace("<About>", "<!-- {old} %s\n --><About>").encode(),

@@ -26,7 +26,7 @@ def recorded():
 
 
 def test_the_cliff_is_learned_and_its_final_reward_counts(malmo, cliff):
-    malmo(cliff(), "--episodes", 60, "--epsilon", 0)
+    malmo(cliff())
     walk = malmo(cliff(), "--evaluate", "--episodes", 1).json
     assert (walk["mean_score"], walk["steps"]) == (91, 9)
 

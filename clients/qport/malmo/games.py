@@ -21,6 +21,7 @@ EPISODES = 40
 # The arena's --delay that is most like the bridge's.
 ARENA_DELAY = 3
 _MISSION_MAX_STEPS = 500
+_SCHEDULED = ("q-learning", "double-q-learning", "expected-sarsa")
 # Guesses, for schedules and the expected time. The fight's is the published median kill.
 _FIGHT_STEPS, _MISSION_STEPS, _START_SECONDS = 120, 15, 3
 
@@ -42,10 +43,10 @@ class Job:
             min((episodes or (math.inf if steps else EPISODES)) * length, steps or math.inf)
         )
         cooling = max(1, total * 3 // 4)
-        defaults = Settings(
-            learning_rate=Schedule(0.5, 0.1, cooling), epsilon=Schedule(0.2, 0.02, cooling)
+        schedules = Settings(
+            learning_rate=Schedule(0.5, 0.1, cooling), epsilon=Schedule(0.1, 0.01, cooling)
         )
-        game = replace(self.game, defaults=defaults | self.game.defaults)
+        game = replace(self.game, learner_defaults=dict.fromkeys(_SCHEDULED, schedules))
         return replace(self, game=game, episode_steps=length, steps=total)
 
     def expected_time(self) -> str:
@@ -93,6 +94,8 @@ def mission_game(
         features=task.features,
         actions=task.actions,
         make=makers[0],
+        # It needs the fewest steps, and here steps are what take the time.
+        defaults=Settings(learner="planner"),
         episodes=EPISODES,
         max_steps=_MISSION_MAX_STEPS,
         figures={name: f"mean_{name}" for name in task.figures},

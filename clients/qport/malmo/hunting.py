@@ -1,5 +1,6 @@
 """The hunt in Minecraft. It hands the arena's tracker the same facts that the arena does."""
 
+import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -120,11 +121,12 @@ def _life(observation: Observation) -> float:
 
 
 def _find(entities: list[Observation], key: str, value: str) -> Body:
-    entity = next((entity for entity in entities if entity[key] == value), None)
-    if entity is None:
-        raise KeyError(f"the entity with {key} {value}")
-    body = Body(*(float(entity[field]) for field in Body._fields))
-    return body._replace(y=body.y - FLOOR)
+    for entity in entities:
+        if entity[key] == value:
+            body = Body(*(float(entity[field]) for field in Body._fields))
+            if math.isfinite(sum(body)):
+                return body._replace(y=body.y - FLOOR)
+    raise KeyError(f"the entity with {key} {value}")
 
 
 def _info(seen: Seen) -> dict[str, Any]:

@@ -74,7 +74,13 @@ class Session:
         """Open the three listeners, on free ports if `first_port` is 0."""
         ports = {}
         for offset, stream in enumerate(STREAMS):
-            listener = socket.create_server((host, first_port and first_port + offset))
+            port = first_port and first_port + offset
+            try:
+                listener = socket.create_server((host, port))
+            except OSError as error:
+                raise Broken(
+                    f"the bridge cannot listen on port {port}: {error.strerror}"
+                ) from error
             listener.setblocking(False)
             self._selector.register(listener, selectors.EVENT_READ, stream)
             ports[stream] = listener.getsockname()[1]

@@ -5,10 +5,11 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import tostring
 
 from qport.errors import QportError
 from qport.hunt.userfile import UserFile
-from qport.malmo import mission, wire
+from qport.malmo import mission
 from qport.malmo.keys import Key, state_name
 from qport.malmo.wire import Observation
 from qport.observations import read_number
@@ -50,7 +51,8 @@ class Task:
         mission.require(self.mission, "ChatCommands")
         # Another state, action or reward must not share a table by accident.
         source = self._file.label if self._file else ""
-        rules = repr([wire.xml_line(self.mission), self._keys, self.actions, source])
+        world = [tostring(part) for part in self.mission if part.tag.endswith("Section")]
+        rules = repr([world, self._keys, self.actions, source])
         self.label = f"{path.stem[:60]}-{hashlib.sha256(rules.encode()).hexdigest()[:6]}"
 
     def state(self, now: Observation, before: Observation) -> Any:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import cache
 from xml.etree.ElementTree import Element
 
 FULL_LIFE = 20.0
@@ -29,8 +30,9 @@ class Grid:
         self._boxes = [
             (_corners(shape), shape.get("type", "air"))
             for shape in mission.iterfind("ServerSection/ServerHandlers/DrawingDecorator/*")
-            if shape.tag in ("DrawBlock", "DrawCuboid", "DrawLine")
+            if shape.tag in ("DrawBlock", "DrawCuboid")
         ]
+        self._drawn = cache(self._last_drawn)
         self._ground = _flat_height(mission) or self.y
         # A start inside the ground belongs to a maze or a room that is not modelled here.
         if self.block(0, 0, 0) not in _OPEN:
@@ -39,10 +41,7 @@ class Grid:
     def block(self, dx: float, dy: float, dz: float) -> str:
         """The block at an offset from the player's feet."""
         x, y, z = math.floor(self.x + dx), math.floor(self.y + dy), math.floor(self.z + dz)
-        for ((x1, x2), (y1, y2), (z1, z2)), kind in reversed(self._boxes):
-            if x1 <= x <= x2 and y1 <= y <= y2 and z1 <= z <= z2:
-                return kind
-        return "stone" if 0 <= y < self._ground else "air"
+        return self._drawn(x, y, z) or ("stone" if 0 <= y < self._ground else "air")
 
     def touching(self) -> set[str]:
         return {self.block(0, dy, 0) for dy in (-1, 0, 1)}
@@ -79,6 +78,12 @@ class Grid:
         """Set any of x, y, z, yaw and pitch."""
         for name, value in pose.items():
             setattr(self, name, math.floor(value) if name == "y" else value)
+
+    def _last_drawn(self, x: int, y: int, z: int) -> str | None:
+        for ((x1, x2), (y1, y2), (z1, z2)), kind in reversed(self._boxes):
+            if x1 <= x <= x2 and y1 <= y <= y2 and z1 <= z <= z2:
+                return kind
+        return None
 
     def _walk(self, yaw: float, blocks: float) -> None:
         dx = round(-math.sin(math.radians(yaw)) * blocks, 9)

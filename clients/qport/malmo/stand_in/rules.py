@@ -35,6 +35,8 @@ _MODELLED = {
     "AgentQuitFromReachingCommandQuota",
     "FlatWorldGenerator",
     "DrawingDecorator",
+    "DrawBlock",
+    "DrawCuboid",
     "ServerQuitFromTimeUp",
     "ServerQuitWhenAnyAgentFinishes",
 }
@@ -61,7 +63,8 @@ class Rules:
 
     def unmodelled(self) -> list[str]:
         server = [handler.tag for handler in self._mission.iterfind(".//ServerHandlers/*")]
-        return sorted({*server, *self._handlers} - _MODELLED)
+        shapes = [shape.tag for shape in self._mission.iterfind(".//DrawingDecorator/*")]
+        return sorted({*server, *shapes, *self._handlers} - _MODELLED)
 
     def advance(self) -> None:
         self.ticks += 1
