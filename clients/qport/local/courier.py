@@ -134,4 +134,4 @@ class Courier:
         with self._change:
             del self.queue[: len(steps)]
             self._lead = int(min(max(SHORTEST_LEAD, lead), LONGEST_LEAD, self._capacity))
-            self.room = self._circles = 0
+            self.room, self._circles = FIELDS * self._lead, 0
