@@ -33,7 +33,6 @@ from qport.launch import private_server
 from qport.output import whole_file
 from qport.settings import Settings, settings_as_json
 
-_CHECKPOINTS = 20
 _CORRIDOR_STEPS = 1_000
 _EVALUATING_GAMES = 64
 _FIGHT_FLAGS, _GYM_FLAGS = (
@@ -61,6 +60,13 @@ class Entrant:
 @click.option(
     "--episodes", type=COUNT, metavar="N", default=20, help="Episodes behind a score. [default: 20]"
 )
+@click.option(
+    "--points",
+    type=click.IntRange(1, 1_000),
+    metavar="N",
+    default=10,
+    help="Scores along each run. [default: 10]",
+)
 @click.option("--games", type=click.IntRange(1, 65_536), metavar="N", help="Games side by side.")
 @click.option("--max-steps", type=COUNT, metavar="N", help="Cut an episode short here.")
 @environment_options
@@ -76,6 +82,7 @@ def command(
     seeds: int,
     seed: int,
     episodes: int,
+    points: int,
     output: Path | None,
     overwrite: bool,
     as_json: bool,
@@ -90,7 +97,7 @@ def command(
     """
     entrants = [_entrant(label) for label in dict.fromkeys(labels or ("q-learning", "planner"))]
     game = _game(**described)
-    spread = np.linspace(0, game.steps or 0, _CHECKPOINTS + 1)[1:]
+    spread = np.linspace(0, game.steps or 0, points + 1)[1:]
     checkpoints = sorted({int(steps) for steps in np.ceil(spread)})
     output = output or next(path for path in _chart_names(game) if not path.exists())
     kind = output.suffix.lower().lstrip(".")
@@ -183,7 +190,7 @@ def _race(
 
 
 def _table(entrants: Sequence[Entrant], checkpoints: Sequence[int]) -> Table:
-    shown = sorted({max(0, len(checkpoints) // part - 1) for part in (10, 4, 2, 1)})
+    shown = sorted({max(0, len(checkpoints) // part - 1) for part in (10, 5, 2, 1)})
     table = Table(box=None, pad_edge=False)
     table.add_column("after steps:", overflow="fold")
     for title in (*(f"{checkpoints[place]:,}" for place in shown), "worst seed", "best seed"):
