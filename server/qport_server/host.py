@@ -33,6 +33,7 @@ class Visitor:
     evaluation: bool
     end: Callable[[Refusal], None]
     entries: int = 0
+    requests: int = 0
 
 
 class Host:

@@ -74,6 +74,7 @@ class LearnerService:
                 while request is not None:
                     entries = len(request.features) // width or len(request.keys)
                     yield await host.write(partial(step, request), entries)
+                    visitor.requests += 1
                     visitor.entries += entries
                     request = await anext(requests, None)
         finally:
@@ -103,6 +104,7 @@ class LearnerService:
                 while request is not None:
                     await host.write(partial(step, request), len(request.actions))
                     yield await host.read(reply)
+                    visitor.requests += 1
                     visitor.entries += len(request.actions)
                     request = await anext(requests, None)
         finally:
