@@ -1,5 +1,6 @@
 """Opens a channel with the token in QPORT_TOKEN, and with TLS if QPORT_CA names a certificate."""
 
+import codecs
 import os
 import re
 from collections.abc import Callable, Iterator
@@ -83,7 +84,7 @@ def _read_certificate(path: Path) -> bytes:
     try:
         # gRPC would take any bytes, and report a bad file as a server that does not answer.
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(path)
-        return path.read_bytes()
+        return path.read_bytes().removeprefix(codecs.BOM_UTF8)
     except OSError as error:
         cause = "it is not a PEM certificate" if isinstance(error, ssl.SSLError) else error.strerror
         raise QportError(f"QPORT_CA names {path}, which is of no use: {cause}. {_INVITE}") from None

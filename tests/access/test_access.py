@@ -95,6 +95,13 @@ def test_a_file_that_is_no_certificate_is_named(secure, monkeypatch, name, cause
     assert cause in failure()
 
 
+def test_a_certificate_saved_by_a_windows_editor_is_trusted(secure, monkeypatch, tmp_path, cli):
+    saved = tmp_path / "ca.pem"
+    saved.write_text((secure.invite / "ca.pem").read_text(), "utf-8-sig", newline="\r\n")
+    monkeypatch.setenv("QPORT_CA", str(saved))
+    cli("tables")
+
+
 def test_tls_on_one_side_only_is_named(secure, shared_server, monkeypatch):
     assert "does not use TLS" in failure(server=shared_server.address)
     monkeypatch.delenv("QPORT_CA")

@@ -102,7 +102,8 @@ def check_counted(run, steps):
 
 def test_one_flag_spreads_a_run_over_the_cluster(cluster):
     command = "qport corridor --workers 2 --games 100 --episodes 5001 --json 2>/run/err"
-    out = cluster.head.run(f"{cluster.invited} {command} || cat /run/err")
+    address = f"RAY_ADDRESS={cluster.head.address}:6379"
+    out = cluster.head.run(f"{cluster.invited} {address} {command} || cat /run/err")
     err = cluster.head.run("cat /run/err")
     assert "on a Ray cluster (nodes: 2)" in err
     assert "reaches the goal in 8 steps" in err
@@ -110,8 +111,13 @@ def test_one_flag_spreads_a_run_over_the_cluster(cluster):
 
 
 def test_the_same_flag_uses_local_processes_where_no_cluster_runs(cluster):
-    command = "qport corridor --table alone --workers 1 --episodes 3 2>&1"
+    command = "HOME=/run qport corridor --table alone --workers 1 --episodes 3 2>&1"
     assert "Workers: 1, on this machine." in cluster.server.run(cluster.invited + command)
+
+
+def test_a_cluster_that_refuses_the_user_is_reported(cluster):
+    command = "HOME=/run qport corridor --table refused --workers 1 --episodes 3 2>&1 || true"
+    assert "Cannot join the Ray cluster" in cluster.head.run(cluster.invited + command)
 
 
 def test_a_dead_worker_is_replaced_and_no_step_is_lost_or_doubled(cluster, tmp_path):

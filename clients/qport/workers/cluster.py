@@ -25,14 +25,15 @@ def joined() -> Iterator[int]:
     try:
         # With "auto", Ray never starts a cluster of its own.
         ray.init("auto", log_to_driver=False, logging_level=logging.ERROR)
+    # First, because Ray's refusal of a token is a ConnectionError too.
+    except (RuntimeError, ValueError, ray.exceptions.RayError) as error:
+        raise QportError(f"Cannot join the Ray cluster. Ray says: {error}") from None
     except ConnectionError:
         if address := os.environ.get("RAY_ADDRESS"):
             raise QportError(
                 f"No Ray cluster answers at RAY_ADDRESS, which is {address}. Start one, or unset "
                 "RAY_ADDRESS to use this machine's processes."
             ) from None
-    except (RuntimeError, ray.exceptions.RayError) as error:
-        raise QportError(f"Cannot join the Ray cluster. Ray says: {error}") from None
     # Ray prints its news of dead workers where --json prints the result.
     with redirect_stdout(sys.stderr):
         try:
