@@ -60,7 +60,6 @@ def test_policy_gradient_beats_every_deterministic_policy_where_states_look_alik
         game.reset()
         assert not any(game.step(action)[2] for _ in range(100))
     games = gymnasium.make_vec(aliased.ID, 16)
-    settings = {"learner": "policy-gradient", "learning_rate": 0.01, "seed": 1}
-    qport.train(games, table, steps=5_000, **settings)
+    qport.train(games, table, steps=5_000, learner="policy-gradient", seed=1)
     assert server.select(table, 0).probabilities[1] == approx(0.59, abs=0.08)
     assert qport.evaluate(games, table, episodes=300, seed=1).mean_score > -13.5

@@ -111,3 +111,12 @@ def test_the_planner_counts_on_an_action_as_often_as_it_has_been_legal(server, t
     for legal in [(0,), (0,), (0,), (0, 1)]:
         value = server.update(table, 0, 0, 0, only(1, *legal)).value
     assert value == approx(0.5 * (3 / 4 * 4 + 1 / 4 * 20))
+
+
+def test_policy_gradient_shares_one_step_among_games_that_chose_together(server, table):
+    server.open(table, algorithm=pb.ALGORITHM_POLICY_GRADIENT, learning_rate=1, trace_decay=0)
+    with server.play(table) as stream:
+        _, action = stream.step(features=[0, 0])
+        stream.step(features=[0, 0], rewards=[0, 10], terminated=[True, True])
+    # The errors are 0 and 10 again, and the second game moves by half of sqrt(2) * (1 - 1/2).
+    assert server.values(table, 0)[action] == approx(math.sqrt(2) / 4)

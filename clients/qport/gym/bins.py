@@ -8,6 +8,7 @@ import numpy as np
 from qport.errors import QportError
 from qport.spaces import Number
 from qport_api import limits
+from qport_api.bins import UNREACHED_EDGE
 
 # With no --bins, the real numbers together make about this many states.
 _STATES, _FEWEST_BINS, _MOST_BINS, _MOST_NUMBERS = 4_096, 3, 20, 8
@@ -53,8 +54,7 @@ def _edges(number: Number, rule: str, numbers: int) -> list[float]:
             "or LOW:HIGH:COUNT with LOW below HIGH, as in --bins 6,-2:2:8."
         ) from None
     if count == 1 or low == high:
-        # A feature needs an edge, so this one gets an edge that nothing reaches.
-        return [float(np.finfo(float).max)]
+        return [UNREACHED_EDGE]
     if not bounds and max(-low, high) >= _NO_BOUND:
         raise QportError(
             f'The observation\'s number "{number.name}" has no bounds, so its bins cannot be '

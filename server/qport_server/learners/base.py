@@ -52,6 +52,8 @@ class Step(NamedTuple):
 # Learns from a step, given the cells, their marks and whatever `Learner.own` returned.
 # It must `touch` every row that it changes, other than the step's own state.
 Update = Callable[[Floats, Marks, Step, Any], None]
+# Notes in a game's memory that it now stands in a state. It must be `inlined`.
+Arrive = Callable[[Floats, int, Floats], None]
 
 
 class Learner:
@@ -68,7 +70,7 @@ class Learner:
     # Whether actions are drawn from a softmax of the values, not from the best of them.
     softmax: ClassVar[bool] = False
     # How many numbers it keeps for each running episode.
-    memory_width: ClassVar[int] = 0
+    memory_width: int = 0
     # Whether it learns rightly from actions that a slightly stale policy chose.
     tolerates_staleness: bool = True
 
@@ -129,7 +131,12 @@ def scheduled(rates: Floats, setting: int, steps: float) -> float:
     return value
 
 
-def in_order(update: Update) -> Callable[..., None]:
+@inlined
+def _ignore(cells: Floats, state: int, memory: Floats) -> None:
+    pass
+
+
+def in_order(update: Update, arrive: Arrive = _ignore) -> Callable[..., None]:
     """Compile the loop that gives `update` each transition of a batch, first to last."""
     inlined(update)
 
@@ -171,7 +178,9 @@ def in_order(update: Update) -> Callable[..., None]:
                 cells[state, VISITS, action] += 1
                 touch(marks, state)
                 update(cells, marks, step, own)
-            if batch.endings[entry] != RUNNING:
+            if batch.endings[entry] == RUNNING:
+                arrive(cells, batch.next_states[entry], games[game, MEMORY:])
+            else:
                 for position in range(MEMORY, games.shape[1]):
                     games[game, position] = 0
 

@@ -26,7 +26,7 @@ def update(cells: Floats, marks: Marks, step: Step, trace_decay: float) -> None:
         future = expected_value(cells[step.next_state, VALUES], step.next_legal, step.epsilon)
     error = step.reward + step.discount * future - cells[step.state, VALUES, step.action]
     actions, decay, eligibility = cells.shape[2], step.discount * trace_decay, 1.0
-    for place in range(traces.remember(step, actions, decay, True)):
+    for place in range(traces.remember(step.memory, step, actions, True)):
         if step.memory[place]:
             state, action = divmod(int(step.memory[place]), actions)
             value = cells[state, VALUES, action] + step.learning_rate * error * eligibility
@@ -39,10 +39,10 @@ def update(cells: Floats, marks: Marks, step: Step, trace_decay: float) -> None:
 class ExpectedSarsa(Learner):
     defaults = Settings(learning_rate=0.1, discount=0.99, epsilon=0.1, trace_decay=0.5)
     learn = staticmethod(in_order(update))
-    memory_width = traces.LENGTH
 
     def __init__(self, sheets: Sheets, settings: Settings, actions: int) -> None:
         self._trace_decay = settings.trace_decay
+        self.memory_width = traces.length(settings)
         # Without traces its target does not depend on how the later actions were chosen.
         self.tolerates_staleness = not settings.trace_decay
 

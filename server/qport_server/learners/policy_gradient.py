@@ -11,10 +11,11 @@ from typing import ClassVar
 import numpy as np
 
 from qport_api.columns import Floats
+from qport_api.compiler import inlined
 from qport_api.policy import best_value
 from qport_api.v1.learner_pb2 import Settings
 from qport_server.learners import traces
-from qport_server.learners.base import VALUES, Learner, Step, in_order
+from qport_server.learners.base import VALUES, VISITS, Learner, Step, in_order
 from qport_server.storage.sheets import Marks, Sheets, touch
 
 # The critic's value stands at the first action. CHANCES is the policy at the state's last visit.
@@ -45,9 +46,9 @@ def update(cells: Floats, marks: Marks, step: Step, own: tuple[float, Floats]) -
     errors[_SIZE] = math.sqrt(mean_square)
     decay = step.discount * trace_decay
     push = step.learning_rate * error / errors[_SIZE] if errors[_SIZE] else 0.0
-    push *= math.sqrt(max(1 - decay**2, 1 / traces.LENGTH))
+    push *= math.sqrt(max(1 - decay**2, 1 / traces.LONGEST)) / _crowd(cells, step)
 
-    for place in range(traces.remember(step, actions, decay, False)):
+    for place in range(traces.remember(step.memory[:-1], step, actions, False)):
         if step.memory[place]:
             state, taken = divmod(int(step.memory[place]), actions)
             for action in range(actions):
@@ -57,17 +58,42 @@ def update(cells: Floats, marks: Marks, step: Step, own: tuple[float, Floats]) -
         push *= decay
 
 
+@inlined
+def _visits(cells: Floats, state: int) -> float:
+    visits = 0.0
+    for action in range(cells.shape[2]):
+        visits += cells[state, VISITS, action]
+    return visits
+
+
+@inlined
+def _arrive(cells: Floats, state: int, memory: Floats) -> None:
+    """The last number of a game's memory is the visit that would be its own, were it alone."""
+    memory[-1] = _visits(cells, state) + 1
+
+
+@inlined
+def _crowd(cells: Floats, step: Step) -> float:
+    """Count the steps that have left this state since the game came to it, its own included.
+
+    Games side by side all chose from one policy, so they share one step or they would overshoot.
+    """
+    if not (step.game and step.memory[-1]):
+        return 1.0
+    return max(1.0, _visits(cells, step.state) - float(step.memory[-1]) + 1)
+
+
 class PolicyGradient(Learner):
     defaults = Settings(learning_rate=0.05, discount=0.99, trace_decay=0.9)
-    learn = staticmethod(in_order(update))
+    learn = staticmethod(in_order(update, _arrive))
     layer_names = (*Learner.layer_names, "critic", "chances")
     array_columns: ClassVar = {"errors": ("steps", "root_mean_square")}
     softmax = True
-    memory_width = traces.LENGTH
     tolerates_staleness = False
 
     def __init__(self, sheets: Sheets, settings: Settings, actions: int) -> None:
         self._trace_decay = settings.trace_decay
+        self.memory_width = traces.length(settings) + 1
         self._errors = sheets.open("errors", (2,), np.float64)
         self._errors.resize(1)
 
