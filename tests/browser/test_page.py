@@ -83,6 +83,8 @@ def test_names_stay_text(server, table, open_dashboard):
         stream.step(features=[0] * 1_000)
         figures = [pb.Figure(name=MARKUP, values=[1] * 1_000)]
         stream.step(features=[0] * 1_000, terminated=[True] * 1_000, figures=figures)
+    with server.play(table, run=pb.Run(id=1, game=MARKUP), evaluate=True) as stream:
+        stream.step(features=[0])
         page = open_dashboard(table)
         page.locator("#policy .heatmap-label").hover(force=True)
         places = ["#clients", "#findings", "#selection", "#across", "#curves", "#legend"]

@@ -53,6 +53,10 @@ def findings(server, table, cli):
     return train_and_ask
 
 
+def kinds(cli, table):
+    return [finding["kind"] for finding in cli("show", table, "--json").json["findings"]]
+
+
 def never(cells, steps):
     return cells < 0
 
@@ -85,7 +89,7 @@ def test_healthy_game_has_no_finding(findings, changes):
 )
 def test_shipped_game_has_no_finding(server, table, cli, game):
     cli(*game, "--table", table, "--seed", 1)
-    assert cli("show", table, "--json").json["findings"] == []
+    assert kinds(cli, table) == []
 
 
 def test_forgotten_reward_is_named_with_its_fix(findings, cli, table):
@@ -96,15 +100,24 @@ def test_forgotten_reward_is_named_with_its_fix(findings, cli, table):
 
 
 def test_missing_reward_is_not_named_while_planned_exploring_goes_on(server, table, cli):
-    def findings():
-        return cli("show", table, "--json").json["findings"]
-
     server.open(table, epsilon=1, epsilon_schedule=pb.Schedule(end=0, steps=10**6))
     with server.play(table) as stream:
         for _ in range(2):
             stream.step(features=[0, 1] * 1_000)
-        assert findings() == []
-    assert [finding["kind"] for finding in eventually(findings)] == ["constant-reward"]
+    assert eventually(lambda: kinds(cli, table)) == ["constant-reward"]
+    with server.play(table) as stream:
+        stream.step(features=[0])
+        assert kinds(cli, table) == []
+
+
+def test_thousands_of_games_are_not_judged_on_their_first_steps(server, table, cli):
+    server.open(table)
+    with server.play(table) as stream:
+        for _ in range(2):
+            stream.step(features=[0] * 6_000)
+        stream.step()
+        assert kinds(cli, table) == []
+    assert "endless-episodes" in eventually(lambda: kinds(cli, table))
 
 
 @pytest.mark.parametrize("is_over", [never, lambda cells, steps: steps == 10])
@@ -154,8 +167,8 @@ def test_game_that_never_says_it_ended_is_named(findings):
     assert [kind for kind, _ in findings(is_over=never, limit=10**9)] == ["endless-episodes"]
 
 
-@pytest.mark.parametrize(("game", "kinds"), [(0, []), (7, ["endless-episodes"])])
-def test_only_transitions_with_a_game_id_are_expected_to_end(server, table, cli, game, kinds):
+@pytest.mark.parametrize(("game", "found"), [(0, []), (7, ["endless-episodes"])])
+def test_only_transitions_with_a_game_id_are_expected_to_end(server, table, cli, game, found):
     server.open(table)
     cells = pb.Observations(features=[0, 1] * 3_000)
     request = pb.LearnRequest(table=table, observations=cells, next_observations=cells)
@@ -163,7 +176,7 @@ def test_only_transitions_with_a_game_id_are_expected_to_end(server, table, cli,
         pb.LearnRequest(actions=[0] * 6_000, rewards=[0, 1] * 3_000, game_ids=[game] * 6_000)
     )
     list(server.learner.Learn(iter([request])))
-    assert [finding["kind"] for finding in cli("show", table, "--json").json["findings"]] == kinds
+    assert kinds(cli, table) == found
 
 
 def test_undiscounted_reward_that_repeats_makes_values_unbounded(findings):

@@ -31,9 +31,12 @@ async def diagnose(host: Host) -> DiagnoseResponse:
     await scan(host, survey.look)
 
     def judge(table: Table) -> list[Finding]:
-        if table.transitions < _FEW_STEPS:
+        training = [visitor for visitor in host.visitors if not visitor.evaluation]
+        # Thousands of games side by side take many steps before any of them has got far.
+        early = sum(visitor.entries for visitor in training if visitor.requests < _FEW_STEPS)
+        if table.transitions - early < _FEW_STEPS:
             return []
-        playing = any(not visitor.evaluation for visitor in host.visitors)
+        playing = bool(training)
         return [
             *_constant_reward(table, playing),
             *_states_seen_once(table, survey),
