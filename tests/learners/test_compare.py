@@ -47,3 +47,10 @@ def test_it_prints_a_table_and_keeps_an_earlier_chart(cli, tmp_path):
 def test_a_mistake_is_refused_before_any_run(cli, tmp_path, arguments, reason):
     assert reason in cli("compare", "corridor", *arguments, fails=True).output
     assert not list(tmp_path.iterdir())
+
+
+def test_it_takes_the_arenas_flags(cli):
+    flags = ("--monster", "tigrex", "--games", 2, "--points", 1, "--json")
+    result = cli("compare", "arena", "planner", *QUICK, *flags).json
+    assert result["game"] == "arena-tigrex-six-state"
+    assert len(result["learners"][0]["scores"]) == 2

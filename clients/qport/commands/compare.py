@@ -36,7 +36,7 @@ from qport.settings import Settings, settings_as_json
 _CORRIDOR_STEPS = 1_000
 _EVALUATING_GAMES = 64
 _FIGHT_FLAGS, _GYM_FLAGS = (
-    {"monster", "hunter", "attack", "without", "delay"},
+    {"monster", "hunter", "attack", "without"},
     {"bins", "arguments"},
 )
 
@@ -153,7 +153,7 @@ def _game(
 
         hunter = load_hunter(flags["hunter"], flags["monster"], flags["attack"], flags["without"])
         hunter = replace(hunter, steps=steps or hunter.steps)
-        game = arena_game(MONSTERS[flags["monster"]], hunter, flags["delay"])
+        game = arena_game(MONSTERS[flags["monster"]], hunter)
     else:
         game = gym_game(game_name, flags["arguments"], flags["bins"], steps=steps)
     return replace(game, games=games or game.games, max_steps=max_steps or game.max_steps)

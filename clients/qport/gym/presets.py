@@ -59,7 +59,7 @@ PRESETS = {
     "CartPole-v1": _CART_POLE,
     "MountainCar-v0": Preset(
         steps=500_000,
-        planner_steps=100_000,
+        planner_steps=150_000,
         games=16,
         features=("position", "speed"),
         actions=("left", "coast", "right"),
