@@ -198,7 +198,10 @@ def _table(entrants: Sequence[Entrant], checkpoints: Sequence[int]) -> Table:
     for entrant in entrants:
         scores = np.array(entrant.scores)
         figures = (*np.median(scores, axis=0)[shown], scores[:, -1].min(), scores[:, -1].max())
-        table.add_row(Text(entrant.label), *(f"{x:,.{4 if abs(x) < 1e3 else 6}g}" for x in figures))
+        table.add_row(
+            Text(entrant.label.replace(",", ", ")),
+            *(f"{x:,.{4 if abs(x) < 1e3 else 6}g}" for x in figures),
+        )
     return table
 
 

@@ -40,7 +40,10 @@ def gym_game(
     with _try_out(env_id, arguments) as env:
         assert env.spec
         preset = PRESETS.get(env.spec.id, Preset())
-        actions = actions_of(env.action_space)
+        try:
+            actions = actions_of(env.action_space)
+        except QportError as error:
+            raise QportError(f"{error} Register the result, and pass MODULE:ID.") from None
         features = _features(env.observation_space, preset, preset.bins if bins is None else bins)
         name = env.spec.id + _fingerprint(env_id, env, arguments, bins)
         max_steps = env.spec.max_episode_steps or preset.max_steps
