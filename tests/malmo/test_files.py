@@ -127,3 +127,18 @@ def test_a_line_break_cannot_smuggle_in_a_command():
     assert commands_in(["move 1;  turn 0", "wait", "chat a;b"]) == ["move 1", "turn 0", "chat a;b"]
     with pytest.raises(QportError, match="line break"):
         commands_in(["chat hello\nquit"])
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("FEATURES = {'x': 3}", "must define features"),
+        ("ACTIONS = [1, 2]", "must be a list of strings"),
+        ("FIGURES = ['life']", "must be a dict"),
+        ("FIGURES = {'score': max}", "cannot be named 'score'"),
+    ],
+)
+def test_a_python_file_of_the_wrong_shape_is_refused(cliff, tmp_path, source, cause):
+    (tmp_path / "mine.py").write_text(source)
+    with pytest.raises(QportError, match=cause):
+        Task(cliff(), [], [], tmp_path / "mine.py")

@@ -78,9 +78,7 @@ class Session:
             try:
                 listener = socket.create_server((host, port))
             except OSError as error:
-                raise Broken(
-                    f"the bridge cannot listen on port {port}: {error.strerror}"
-                ) from error
+                raise Broken(f"the bridge cannot listen on port {port} (is it taken?)") from error
             listener.setblocking(False)
             self._selector.register(listener, selectors.EVENT_READ, stream)
             ports[stream] = listener.getsockname()[1]

@@ -15,6 +15,7 @@ from qport.malmo.wire import Observation
 from qport.observations import read_number
 from qport.settings import Features
 
+_RESERVED_FIGURES = {"score", "abandoned", "action_mask"}
 _DEFAULT_KEYS = ("XPos", "ZPos")
 _DISCRETE_ACTIONS = ("movenorth 1", "movesouth 1", "moveeast 1", "movewest 1")
 _CONTINUOUS_ACTIONS = ("move 1; turn 0", "move 0; turn 1", "move 0; turn -1")
@@ -45,6 +46,8 @@ class Task:
         if self.features and not self._defines("features"):
             raise QportError(f"{hunter} has FEATURES, so it must define features(now, before).")
         self.figures: Mapping[str, Callable[..., float]] = self._table("FIGURES")
+        if taken := self.figures.keys() & _RESERVED_FIGURES:
+            raise QportError(f"A figure cannot be named {min(taken)!r}, which qport uses itself.")
         self.start = commands_in(self._texts("START"))
         self._commands = [commands_in([action]) for action in self.actions]
         mission.add_producers(self.mission, (key.path[0] for key in self._keys))
