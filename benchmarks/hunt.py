@@ -144,7 +144,7 @@ Train = Callable[..., Iterator[Summary]]
 
 def simple_hunters(monster: Monster, train: Train) -> None:
     fewest = {attack: fewest_decisions(monster, attack) for attack in ("always", "charged")}
-    heading(f"{monster.name}: simple hunters. The fewest decisions that the sword allows: {fewest}")
+    heading(f"{monster.name}: simple hunters. Decisions to kill it if it stood still: {fewest}")
     random = partial(at_random, random=np.random.default_rng(0))
     scripts: dict[str, Script] = {"random": random, "forward": forward, "circling": circling}
     for attack in ATTACKS:

@@ -33,6 +33,7 @@ def command(
     from qport.hunt.arena import arena_game  # Loads the compiler, which --help does not need.
 
     chosen = load_hunter(hunter, monster, attack, without)
-    # A new table's schedules then fit the run.
-    chosen = replace(chosen, steps=options.steps or chosen.steps)
+    # The number of games, and a new table's schedules, then fit the run.
+    learner = options.settings.get("learner", chosen.learner)
+    chosen = replace(chosen, steps=options.steps or chosen.steps, learner=learner)
     run_game(arena_game(MONSTERS[monster], chosen, delay), options)

@@ -47,8 +47,10 @@ class Hunter:
 
     @property
     def games(self) -> int:
-        """How many to play side by side: each must finish fights, and traces fail in a crowd."""
-        return min(max(self.steps // 1000, 1), 2048)
+        """How many to play side by side. Each needs steps enough to finish many fights."""
+        # Thousands of traces through one state overshoot, and the values run away.
+        most = 512 if self.learner == "expected-sarsa" else 2048
+        return min(max(self.steps // 1000, 1), most)
 
     @property
     def settings(self) -> Settings:
