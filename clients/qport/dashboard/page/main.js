@@ -42,6 +42,7 @@ const updateTables = repeat(async () => {
 
 const updateCurves = panel(
   "curves",
+  40,
   () => byId("selection").value,
   ({ error, lines = [], window }, view) => {
     byId("curves-note").textContent =
@@ -52,6 +53,7 @@ const updateCurves = panel(
 
 const updateFindings = panel(
   "findings",
+  200,
   () => "",
   ({ findings = [] }) => {
     const boxes = findings.map(({ evidence, fix }) =>
@@ -63,6 +65,7 @@ const updateFindings = panel(
 
 const updateMap = panel(
   "policy",
+  100,
   () => {
     const conditions = byId("where")
       .value.split(/(?<=\d)\s*,\s+/)
@@ -81,7 +84,7 @@ const updateMap = panel(
 );
 
 /** Keep a part drawn, asking again only once the table or the user's choices have changed. */
-function panel(what, choices, draw) {
+function panel(what, rest, choices, draw) {
   let drawn;
   const view = () => {
     const chosen = table && choices();
@@ -97,7 +100,7 @@ function panel(what, choices, draw) {
     if (asked !== view()) return;
     draw(answer, asked);
     drawn = answer.error ? null : version;
-  }, 40);
+  }, rest);
 }
 
 function mapAxes() {
