@@ -108,7 +108,7 @@ class Catalog:
                 f"{file.path} has format {version}, and this qport reads format {FORMAT}. "
                 "Nothing was changed. Upgrade qport, or pass another --data."
             ) from None
-        except DamagedFile as error:
+        except (DamagedFile, ValueError, KeyError) as error:
             self._damaged[name] = (
                 f'The file of table "{name}", {file.path}, is damaged ({error}) and was left as it '
                 "is. Put a backup in its place, or move it away, and restart the server."

@@ -120,3 +120,13 @@ def test_policy_gradient_shares_one_step_among_games_that_chose_together(server,
         stream.step(features=[0, 0], rewards=[0, 10], terminated=[True, True])
     # The errors are 0 and 10 again, and the second game moves by half of sqrt(2) * (1 - 1/2).
     assert server.values(table, 0)[action] == approx(math.sqrt(2) / 4)
+
+
+def test_expected_sarsa_stays_within_the_possible_returns_when_thousands_share_a_state(
+    server, table, cli
+):
+    flags = ["--learner", "expected-sarsa", "--trace-decay", 1, "--learning-rate", 1]
+    cli("corridor", "--table", table, *flags, "--games", 2000, "--steps", 400_000, "--seed", 1)
+    for cell in range(8):
+        left, right = server.values(table, cell)
+        assert 0.5 < left < right < 1.01

@@ -5,7 +5,7 @@ from qport_api.compiler import inlined
 from qport_api.policy import best_value
 from qport_api.v1.learner_pb2 import Settings
 from qport_server.learners import traces
-from qport_server.learners.base import LARGEST, VALUES, Learner, Step, in_order
+from qport_server.learners.base import LARGEST, VALUES, VISITS, Learner, Step, in_order
 from qport_server.storage.sheets import Marks, Sheets, touch
 
 
@@ -26,10 +26,18 @@ def update(cells: Floats, marks: Marks, step: Step, trace_decay: float) -> None:
         future = expected_value(cells[step.next_state, VALUES], step.next_legal, step.epsilon)
     error = step.reward + step.discount * future - cells[step.state, VALUES, step.action]
     actions, decay, eligibility = cells.shape[2], step.discount * trace_decay, 1.0
-    for place in range(traces.remember(step.memory, step, actions, True)):
-        if step.memory[place]:
-            state, action = divmod(int(step.memory[place]), actions)
-            value = cells[state, VALUES, action] + step.learning_rate * error * eligibility
+    # Beside the trace stand the visits that each of its steps found.
+    trace, found = step.memory[: len(step.memory) // 2], step.memory[len(step.memory) // 2 :]
+    visits = cells[step.state, VISITS, step.action]
+    for place in range(traces.remember(trace, step, actions, True)):
+        found[place], visits = visits, found[place]
+        if trace[place]:
+            state, action = divmod(int(trace[place]), actions)
+            # Other games that took this step since will send their errors back too. Together they
+            # may move it by one whole error at most, or a crowd would make the values diverge.
+            others = cells[state, VISITS, action] - found[place]
+            rate = step.learning_rate / max(1.0, step.learning_rate * 2 * others)
+            value = cells[state, VALUES, action] + rate * error * eligibility
             # Long traces with large steps can diverge, above all on another policy's play.
             cells[state, VALUES, action] = min(max(value, -LARGEST), LARGEST)
             touch(marks, state)
@@ -42,7 +50,7 @@ class ExpectedSarsa(Learner):
 
     def __init__(self, sheets: Sheets, settings: Settings, actions: int) -> None:
         self._trace_decay = settings.trace_decay
-        self.memory_width = traces.length(settings)
+        self.memory_width = 2 * traces.length(settings)
         # Without traces its target does not depend on how the later actions were chosen.
         self.tolerates_staleness = not settings.trace_decay
 
