@@ -21,6 +21,7 @@ class Recipe:
     life_cost: float
     learner: str
     discount: float
+    first_epsilon: float
     steps: int
 
     def features(self, without: Collection[str]) -> Features:
@@ -54,6 +55,8 @@ RECIPES = {
         life_cost=5,
         learner="q-learning",
         discount=0.9,
+        # With less, some runs settle on a path that is hit in one fight of fifteen.
+        first_epsilon=0.3,
         steps=8_000_000,
     ),
     "tigrex": Recipe(
@@ -71,6 +74,7 @@ RECIPES = {
         life_cost=2.5,
         learner="expected-sarsa",
         discount=0.98,
+        first_epsilon=0.1,
         steps=32_000_000,
     ),
 }

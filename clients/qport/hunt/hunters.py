@@ -43,6 +43,7 @@ class Hunter:
     # How long it trains in the arena.
     steps: int
     discount: float = 0.95
+    first_epsilon: float = 0.1
     learner: str = "q-learning"
 
     @property
@@ -60,7 +61,7 @@ class Hunter:
             learner=self.learner,
             discount=self.discount,
             learning_rate=Schedule(0.1, 0.003, cooling),
-            epsilon=Schedule(0.1, 0.003, cooling),
+            epsilon=Schedule(self.first_epsilon, 0.003, cooling),
             trace_decay=0.7,
         )
 
@@ -120,6 +121,7 @@ def _expert(monster: str, without: Collection[str]) -> Hunter:
         attack="charged",
         steps=recipe.steps,
         discount=recipe.discount,
+        first_epsilon=recipe.first_epsilon,
         learner=recipe.learner,
     )
 
