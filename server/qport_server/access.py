@@ -22,6 +22,7 @@ from cryptography.hazmat.primitives.serialization import (
     PrivateFormat,
     load_pem_private_key,
 )
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from qport_server.storage.folder import FolderError
 
@@ -124,7 +125,7 @@ def _credentials(
     certificate = (
         _certificate(_name("qport server"), authority.subject, key)
         .add_extension(x509.SubjectAlternativeName(map(_host_name, hosts)), critical=False)
-        .add_extension(x509.ExtendedKeyUsage([x509.ExtendedKeyUsageOID.SERVER_AUTH]), False)
+        .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), False)
         .sign(authority_key, hashes.SHA256())
     )
     return grpc.ssl_server_credentials([(_pem(key), certificate.public_bytes(Encoding.PEM))])

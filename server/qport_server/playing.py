@@ -15,6 +15,8 @@ from qport_server.storage.sheets import Sheets
 from qport_server.table import Table
 
 _REMEMBERED_GROUPS = 64
+# Thousands of unfinished games would push a run's last real episodes out of its history.
+_LISTED_ABANDONED = 100
 
 
 class Playing:
@@ -66,7 +68,7 @@ class Playing:
 
     def abandon(self, keep: int = 0) -> None:
         """Record unfinished episodes as abandoned, all but the `keep` that were heard last."""
-        self.table.record(self._games.tidy(keep), self.run, {})
+        self.table.record(self._games.tidy(keep)[:_LISTED_ABANDONED], self.run, {})
         self._groups.clear()
 
     def _numbers(self, request: pb.PlayRequest, entries: int) -> Ints:

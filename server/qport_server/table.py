@@ -76,8 +76,10 @@ class Table:
     def find_states(self, names: Words, endings: Endings, unread: int, *, add: bool) -> Ints:
         """Number the states of the entries whose ending is below `unread`."""
         states, new = self.states.find(names, endings, unread)
-        if new and add:
+        # A learner's model can grow without any new state.
+        if add and (new or self.learner.array_columns):
             self._check_room(names[states < 0])
+        if new and add:
             self.states.add(names, states, new)
             self.cells.resize(len(self.states) + 1)
         elif new:
@@ -143,15 +145,16 @@ class Table:
         return actions
 
     def _check_room(self, new_names: Words) -> None:
-        by_memory = self.capacity.table_megabytes * 2**20 // self.cells.row_bytes
-        limit = min(self.capacity.states, by_memory)
-        room = limit - len(self.states)
+        capacity = self.capacity
+        spare_bytes = capacity.table_megabytes * 2**20 - self.sheets.watched_bytes()
+        room = min(capacity.states - len(self.states), spare_bytes // self.cells.row_bytes)
         if len(new_names) > room and len(np.unique(new_names, axis=0)) > room:
-            flag = "--max-table-megabytes" if limit == by_memory else "--max-states"
+            limit = f"{capacity.table_megabytes:,} MB (--max-table-megabytes)"
+            if room == capacity.states - len(self.states):
+                limit = f"{capacity.states:,} states (--max-states)"
             raise past_limit(
-                f'Table "{self.name}" has {len(self.states):,} states, and these would take it '
-                f"past its limit of {limit:,}. Use fewer or coarser features, or raise the "
-                f"server's {flag}."
+                f'Table "{self.name}" has {len(self.states):,} states, and this would take it past '
+                f"the server's limit of {limit}. Use fewer or coarser features, or raise the limit."
             )
 
 

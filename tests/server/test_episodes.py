@@ -102,3 +102,12 @@ def test_a_run_past_the_limit_on_figures_is_refused(server, table):
     code, message = refusal(server.update, table, 0, 0, 1, game_id=1, figures=extra)
     assert (code, server.summary(table).transitions) == ("RESOURCE_EXHAUSTED", 32)
     assert "33 figures" in message
+
+
+def test_thousands_of_unfinished_games_leave_the_last_finished_episodes_whole(server, table):
+    server.open(table)
+    with server.play(table) as stream:
+        stream.step(features=[0] * 3000, terminated=[True] * 3000)
+        stream.step(features=[0] * 3000)
+    [run] = server.runs(table)
+    assert run.terminated[-1000:] == [1] * 900 + [0] * 100

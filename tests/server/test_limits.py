@@ -19,7 +19,15 @@ COUNTING = {"actions": ["go"], "learning_rate": 1, "discount": 1}
 
 @pytest.fixture(scope="module")
 def small_server(tmp_path_factory):
-    limits = {"tables": 2, "streams": 3, "states": 5, "clients": 2, "games": 8, "runs": 2}
+    limits = {
+        "tables": 2,
+        "streams": 3,
+        "states": 5,
+        "table-megabytes": 1,
+        "clients": 2,
+        "games": 8,
+        "runs": 2,
+    }
     flags = [f"--max-{name}={limit}" for name, limit in limits.items()]
     server = Server(tmp_path_factory.mktemp("small") / "data", *flags).start()
     yield server
@@ -59,6 +67,13 @@ def test_a_request_that_would_pass_the_limit_on_states_adds_none_of_them(small):
     assert (status, small.summary("t").states) == ("RESOURCE_EXHAUSTED", 4)
     assert "--max-states" in message
     assert small.update("t", 4, 0, 1).value == 1
+
+
+def test_a_table_past_its_memory_is_refused_by_name(small):
+    small.open("wide", actions=list(map(str, range(4096))), algorithm=pb.ALGORITHM_PLANNER)
+    with small.play("wide") as stream:
+        assert "--max-table-megabytes" in refusal(stream.step, features=range(5))[1]
+    assert small.summary("wide").states == 0
 
 
 def test_a_resend_from_the_longest_idle_client_is_refused_once_it_is_forgotten(small):

@@ -130,6 +130,9 @@ class Sheets:
             self._watched.append((name, self.by_name[name]))
         return self.by_name[name]
 
+    def watched_bytes(self) -> int:
+        return sum(sheet.size * sheet.row_bytes for _, sheet in self._watched)
+
     def flag(self, name: str) -> None:
         self._flagged.add(name)
 
