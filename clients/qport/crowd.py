@@ -43,7 +43,7 @@ class Group:
         self.actions = np.zeros(size, np.int64)
         self.scores = np.zeros(size)
         self.steps = np.zeros(size, np.int64)
-        self.states: Floats | NDArray[np.str_] = np.zeros(0)
+        self.states: Floats | NDArray[np.str_] = np.zeros(size)
         self.legal: Bools | None = None
 
     def keep(self, games: Ints) -> None:
@@ -122,6 +122,7 @@ class Crowd:
 
     def _opening(self) -> bytes:
         request = opening(self._session).SerializeToString()
+        masked = any(group.legal is not None for group in self.groups)
         for group in self.groups:
             if len(games := np.flatnonzero(group.running)):
                 states = group.states[games]
@@ -129,8 +130,9 @@ class Crowd:
                     observations = pack(pb.Observations, features=states)
                 else:
                     observations = pb.Observations(keys=states.tolist()).SerializeToString()
-                all_legal = np.ones((len(games), len(self._session.plan.actions)), bool)
-                legal = all_legal if group.legal is None else group.legal[games]
+                legal = None if group.legal is None else group.legal[games]
+                if masked and legal is None:
+                    legal = np.ones((len(games), len(self._session.plan.actions)), bool)
                 running = pack(
                     pb.RunningGames,
                     game_ids=group.ids[games],

@@ -6,20 +6,22 @@ the figures asked for.
 """
 
 from collections import deque
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from typing import Any
 
 import numpy as np
 from gymnasium import Env
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from qport.crowd import Crowd, Entries
+from qport.crowd import Crowd
 from qport.errors import QportError
 from qport.player import Player, open_player
 from qport.session import Session
 from qport.tally import Tally
-from qport_api.columns import Ints
+from qport.vector_steps import read_step
+from qport_api.columns import Bools, Ints
 from qport_api.endings import ABANDONED, RUNNING, TERMINATED, TRUNCATED
 
 AnyEnv = Env[Any, Any]
@@ -34,23 +36,17 @@ def play(
     max_steps: int | None = None,
 ) -> None:
     """Play the environments in turn. Vector ones must apply `max_steps` themselves."""
-    vectors = [env for env in envs if isinstance(env, VectorEnv)]
-    singles = [env for env in envs if isinstance(env, Env)]
-    with closing(
-        Crowd(session, [env.num_envs for env in vectors]) if vectors else open_player(session)
-    ) as player:
-        if isinstance(player, Crowd):
-            turns = [
-                _play_vector(env, place, player, session, tally, figures)
-                for place, env in enumerate(vectors)
-            ]
-        else:
-            turns = [
-                _play_single(env, place, player, session, tally, figures, max_steps)
-                for place, env in enumerate(singles)
-            ]
+    player: Crowd | Player
+    turn: Callable[[int, Any], Iterator[bool]]
+    if vectors := [env for env in envs if isinstance(env, VectorEnv)]:
+        player = Crowd(session, [env.num_envs for env in vectors])
+        turn = partial(_play_vector, player, session, tally, figures)
+    else:
+        player = open_player(session)
+        turn = partial(_play_single, player, session, tally, figures, max_steps)
+    with closing(player):
         try:
-            _in_turn(turns)
+            _in_turn([turn(place, env) for place, env in enumerate(envs)])
         finally:
             tally.unseen += player.unseen
 
@@ -71,13 +67,13 @@ def _seed(session: Session, place: int) -> int | None:
 
 
 def _play_single(
-    env: AnyEnv,
-    place: int,
     player: Player,
     session: Session,
     tally: Tally,
     figures: Collection[str],
     max_steps: int | None,
+    place: int,
+    env: AnyEnv,
 ) -> Iterator[bool]:
     read, step, seed = session.reader.observation, player.step, _seed(session, place)
     first_action = int(getattr(env.action_space, "start", 0))
@@ -115,12 +111,12 @@ def _mask(info: dict[str, Any]) -> list[bool] | None:
 
 
 def _play_vector(
-    env: AnyVectorEnv,
-    place: int,
     crowd: Crowd,
     session: Session,
     tally: Tally,
     figures: Collection[str],
+    place: int,
+    env: AnyVectorEnv,
 ) -> Iterator[bool]:
     if env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP) != AutoresetMode.NEXT_STEP:
         raise QportError(
@@ -134,10 +130,8 @@ def _play_vector(
     # The environment's games that are still being played. The others idle, unreported.
     playing = np.arange(size)
     while True:
-        entries = _entries(session, figures, *step)
+        entries = read_step(step, session.plan, figures)
         if (kept := _within_budget(group.running, tally)) is not None:
-            if not len(group.states):
-                group.states = entries.states
             group.keep(kept)
             playing = playing[kept]
         if not len(playing):
@@ -145,23 +139,22 @@ def _play_vector(
         crowd.send(group, entries if len(playing) == size else entries.only(playing))
         yield True
         was_running = group.running
-        entries, finished = crowd.receive()
-        if entries.abandoned is not None:
-            tally.abandon(int(entries.abandoned.sum()))
-            tally.steps -= int((entries.abandoned & was_running).sum())
+        sent, finished = crowd.receive()
+        if sent.abandoned is not None:
+            tally.abandon(int(sent.abandoned.sum()))
+            tally.steps -= int((sent.abandoned & was_running).sum())
         if len(finished):
-            named = {name: values[finished] for name, values in entries.figures.items()}
+            named = {name: values[finished] for name, values in sent.figures.items()}
             tally.finish_many(group.scores[finished], group.steps[finished], named)
         actions = group.actions
         if len(playing) < size:
-            actions = np.zeros(size, np.int64)
-            if (legal := step[4].get("action_mask")) is not None:
-                actions[:] = np.argmax(legal, axis=1)
+            idle = np.zeros(size, np.int64)
+            actions = idle if entries.legal is None else entries.legal.argmax(axis=1)
             actions[playing] = group.actions
         step = env.step(actions + first_action if first_action else actions)
 
 
-def _within_budget(running: Any, tally: Tally) -> Ints | None:
+def _within_budget(running: Bools, tally: Tally) -> Ints | None:
     """Count the next step in. Return which games may take it, or None if all may."""
     stepping = int(np.count_nonzero(running))
     steps = int(min(stepping, max(0, tally.step_budget - tally.steps)))
@@ -170,33 +163,3 @@ def _within_budget(running: Any, tally: Tally) -> Ints | None:
     if steps + starts == len(running):
         return None
     return np.sort(np.append(np.flatnonzero(running)[:steps], np.flatnonzero(~running)[:starts]))
-
-
-def _entries(
-    session: Session,
-    figures: Collection[str],
-    observations: Any,
-    rewards: Any,
-    terminated: Any,
-    truncated: Any,
-    info: dict[str, Any],
-) -> Entries:
-    size, features = len(rewards), session.plan.features
-    if not features:
-        states = np.array(observations, object)
-    elif isinstance(observations, dict):
-        states = np.column_stack([observations[name] for name in features]).astype(float)
-    elif isinstance(observations, tuple):
-        states = np.column_stack(observations).astype(float)
-    else:
-        states = np.array(observations, float).reshape(size, -1)
-    ending = figures and (np.any(terminated) or np.any(truncated))
-    return Entries(
-        states,
-        np.asarray(rewards, float),
-        np.asarray(terminated, bool),
-        np.asarray(truncated, bool),
-        np.asarray(info["abandoned"], bool) if "abandoned" in info else None,
-        np.array(info["action_mask"], bool) if "action_mask" in info else None,
-        {name: np.asarray(info[name], float) for name in figures if ending and name in info},
-    )

@@ -2,8 +2,10 @@
 
 import hashlib
 import os
+import shutil
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -13,6 +15,8 @@ import platformdirs
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_ROOM_BYTES = 50 * 2**20
 
 
 def compiled(function: Function) -> Function:
@@ -35,25 +39,32 @@ def inlined(function: Function) -> Function:
 
 
 @cache
-def cache_folder(package: Path) -> Path:
+def cache_folder(package: Path) -> Path | None:
     """Name the folder after every source that the package's compiled code can call.
 
-    numba's cache notices a change only in the file of the function that it compiled.
+    numba's cache notices a change only in the file of the function that it compiled. Return None
+    if the folder is read-only or its disk is full, which numba would treat as fatal.
     """
     digest = hashlib.sha256(f"{numba.__version__} {sys.version} {package}".encode())
     for path in sorted({*package.rglob("*.py"), *Path(__file__).parent.glob("*.py")}):
         digest.update(path.read_bytes())
     root = os.environ.get("QPORT_CACHE") or platformdirs.user_cache_dir("qport")
-    return Path(root, digest.hexdigest()[:16])
+    folder = Path(root, digest.hexdigest()[:16])
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK) and shutil.disk_usage(folder).free > _ROOM_BYTES:
+            return folder
+    return None
 
 
 def _compile(function: Function, **options: Any) -> Function:
     config: Any = numba.config
     folder = Path(function.__code__.co_filename).parent
     package = next((parent for parent in folder.parents if parent.name == "qport_server"), folder)
-    users_own, config.CACHE_DIR = config.CACHE_DIR, str(cache_folder(package))
+    kept = cache_folder(package)
+    users_own, config.CACHE_DIR = config.CACHE_DIR, str(kept)
     try:
-        jit = numba.njit(cache=True, nogil=True, error_model="numpy", **options)
+        jit = numba.njit(cache=kept is not None, nogil=True, error_model="numpy", **options)
         return cast(Function, jit(function))
     finally:
         config.CACHE_DIR = users_own

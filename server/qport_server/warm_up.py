@@ -3,7 +3,6 @@
 import signal
 import subprocess
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -19,18 +18,20 @@ from qport_server.teaching import update
 
 
 def warm_up() -> None:
-    """The compiler keeps 100 MB once it has run, so the first start runs it in a child."""
-    done = cache_folder(Path(__file__).parent) / "compiled"
-    # With nowhere to keep machine code, this process compiles for itself.
-    with suppress(OSError), FileLock(done.with_suffix(".lock")):
-        if not done.exists():
-            print("Compiling the learners. Only the first start has to.", flush=True)
-            child = subprocess.run([sys.executable, "-m", __name__], capture_output=True)
-            if child.returncode == -signal.SIGINT:
-                raise KeyboardInterrupt
-            if child.returncode == 0:
-                done.touch()
+    if folder := cache_folder(Path(__file__).parent):
+        with FileLock(folder / "compiled.lock"):
+            if not (folder / "compiled").exists() and _compile_in_child():
+                (folder / "compiled").touch()
     _play_a_little()
+
+
+def _compile_in_child() -> bool:
+    """The compiler keeps 100 MB once it has run, which the server would never get back."""
+    print("Compiling the learners. Only the first start has to.", flush=True)
+    child = subprocess.run([sys.executable, "-m", __name__], capture_output=True)
+    if child.returncode == -signal.SIGINT:
+        raise KeyboardInterrupt
+    return child.returncode == 0
 
 
 def _play_a_little() -> None:

@@ -117,16 +117,41 @@ def test_a_broken_episode_is_abandoned_and_another_is_played_in_its_place(server
     assert sum(server.runs(table)[0].abandoned) == 4
 
 
+class Informing(gymnasium.Wrapper):
+    """A corridor whose info depends on the cell."""
+
+    def __init__(self, info):
+        super().__init__(TimeLimit(Corridor(), 20))
+        self._info = info
+
+    def step(self, action):
+        *step, _ = self.env.step(action)
+        return *step, self._info(step[0])
+
+
+def informing(*infos):
+    return SyncVectorEnv([lambda info=info: Informing(info) for info in infos])
+
+
+def test_a_vector_game_that_gives_no_mask_may_take_any_action(server, table):
+    env = informing(lambda cell: {"action_mask": [0, 1]} if cell else {}, lambda cell: {})
+    qport.train(env, table, episodes=2, epsilon=1, seed=1)
+    [run] = server.runs(table)
+    assert run.steps[0] < 12 < run.steps[1]
+
+
 @pytest.mark.parametrize(
     ("make", "words"),
     [
+        (lambda: informing(lambda cell: {"abandoned": True}), "truncated=True"),
+        (lambda: informing(lambda cell: {}, lambda cell: {"hits": 1}), 'no "hits"'),
         (lambda: gymnasium.make("CartPole-v1"), "features"),
         (lambda: SyncVectorEnv([Corridor], autoreset_mode=AutoresetMode.SAME_STEP), "NEXT_STEP"),
     ],
 )
 def test_an_environment_that_cannot_work_is_explained(server, table, make, words):
     with pytest.raises(qport.QportError, match=words):
-        qport.train(make(), table, episodes=1)
+        qport.train(make(), table, episodes=4, figures=["hits"])
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send this signal.")

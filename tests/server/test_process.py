@@ -16,7 +16,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 
 from harness import refusal, server_command
 from qport_api import wire
-from qport_api.v1 import learner_pb2, learner_pb2_grpc
+from qport_api.v1 import learner_pb2, learner_pb2_grpc, tables_pb2
 
 # Clients were generated from these names and numbers, so they never change.
 CORE = {
@@ -106,3 +106,24 @@ def test_deleting_asks_first_and_ends_the_tables_streams(server, table, cli):
     assert ended.value.code().name == "NOT_FOUND"
     assert not list(server.data.glob(f"*{table}*"))
     assert server.open(table).created
+
+
+def test_deleting_a_busy_table_whose_file_is_gone_is_quiet(server, table):
+    server.open(table)
+    request = learner_pb2.PlayRequest(table=table, features=[0] * 500)
+    streams = [server.learner.Play(request for _ in range(10_000)) for _ in range(8)]
+    for stream in streams:
+        next(stream)
+    next(server.data.glob(f"*{table}.sqlite3")).unlink()
+    server.tables.DeleteTable(tables_pb2.DeleteTableRequest(table=table))
+    assert {refusal(list, stream)[0] for stream in streams} == {"NOT_FOUND"}
+    server.open(table)
+    assert "Traceback" not in server.log.read_text()
+
+
+def test_compiled_code_runs_with_nowhere_to_keep_it(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("QPORT_CACHE", str(tmp_path / "file" / "cache"))
+    script = "from qport_server.storage import sheets; sheets.Sheet((), 'u4').touch(0, 1)"
+    monkeypatch.setenv("NUMBA_DEBUG_CACHE", "1")
+    assert subprocess.check_output([sys.executable, "-c", script]) == b""

@@ -128,8 +128,10 @@ def test_a_backup_of_a_running_server_holds_what_it_acknowledged(start_server, t
         server.open(table, **COUNTING)
         server.update(table, 0, 0, len(table) + table.islower())
     backing_up = [*server_command(server.address, server.data), "--back-up", tmp_path / "backup"]
-    subprocess.run(backing_up, check=True)
-    assert subprocess.run(backing_up, capture_output=True).returncode == 1
+    (server.data / "00000000-damaged.sqlite3").write_text("not a database")
+    for words in "2 of 3 tables are backed up", "Name a new folder":
+        result = subprocess.run(backing_up, capture_output=True, text=True)
+        assert (result.returncode, words in result.stderr) == (1, True)
     restored = start_server(data="backup")
     assert [restored.values(table, 0) for table in ("Maze", "maze")] == [[4], [5]]
 

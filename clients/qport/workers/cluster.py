@@ -68,7 +68,7 @@ class RayWorker:
     def ask(self, message: object) -> Any:
         try:
             return ray.get(self._actor.ask.remote(ray.cloudpickle.dumps(message)))
-        except ray.exceptions.RayActorError as error:
+        except (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError) as error:
             if getattr(error, "actor_init_failed", False):
                 raise QportError(
                     f"A Ray node cannot run qport. Install it on every node. Ray says: {error}"

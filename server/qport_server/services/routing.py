@@ -7,7 +7,7 @@ or yields several. A reply may be a message or its bytes, as `qport_api.columns.
 import hmac
 import re
 from collections.abc import AsyncIterator, Callable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Any, TypeAlias
 
 import grpc
@@ -89,7 +89,10 @@ class Router(grpc.GenericRpcHandler):
                     async for reply in replies:
                         await context.write(reply)
             except Refusal as refusal:
-                await context.abort(refusal.code, str(refusal))
+                with suppress(
+                    grpc.aio.UsageError
+                ):  # Deleting its table has ended the call already.
+                    await context.abort(refusal.code, str(refusal))
             except grpc.aio.InternalError:
                 pass  # The client left while a reply was being written.
             finally:

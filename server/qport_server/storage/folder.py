@@ -1,6 +1,7 @@
 """The data folder: one file for each table, and a lock that keeps a second server out."""
 
 import hashlib
+import os
 import sqlite3
 import stat
 from contextlib import closing
@@ -57,14 +58,31 @@ class DataFolder:
             raise FolderError(f"There are no tables in {self.path}. Pass the server's --data.")
         try:
             target.mkdir(mode=0o700, parents=True)
-            for path in paths:
-                with (
-                    closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as source,
-                    closing(sqlite3.connect(target / path.name)) as copy,
-                ):
-                    source.backup(copy)
-        except (OSError, sqlite3.Error) as error:
+        except OSError as error:
             raise FolderError(
-                f"The backup failed: {error}. Name a new folder on a disk with room."
+                f"Cannot create {target} ({error.strerror}). Name a new folder."
             ) from None
+        failures = []
+        for path in paths:
+            try:
+                _copy(path, target / path.name)
+            except sqlite3.Error as error:
+                (target / path.name).unlink(missing_ok=True)
+                failures.append(f"{path.name} ({error})")
+        if failures:
+            raise FolderError(
+                f"{len(paths) - len(failures)} of {len(paths)} tables are backed up in {target}, "
+                f"but not {', '.join(failures)}. Check that file, and the room on the disk."
+            )
         return len(paths)
+
+
+def _copy(source: Path, target: Path) -> None:
+    # Reading beside a server takes a -shm file, which a read-only folder has no room or need for.
+    settled = not os.access(source.parent, os.W_OK) and not Path(f"{source}-wal").exists()
+    address = f"{source.as_uri()}?{'immutable=1' if settled else 'mode=ro'}"
+    with (
+        closing(sqlite3.connect(address, uri=True)) as table,
+        closing(sqlite3.connect(target)) as copy,
+    ):
+        table.backup(copy)

@@ -173,7 +173,7 @@ class TableFile:
 
     def delete(self) -> None:
         self.close()
-        self.path.unlink()
+        self.path.unlink(missing_ok=True)
         self._remove_journals()
 
     def _remove_journals(self) -> None:
