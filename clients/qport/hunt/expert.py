@@ -52,7 +52,7 @@ RECIPES = {
             "walls": {"blocked": 16},
         },
         time_cost=1,
-        life_cost=5,
+        life_cost=25,
         learner="q-learning",
         discount=0.9,
         # With less, some runs settle on a path that is hit in one fight of fifteen.
