@@ -10,6 +10,7 @@ import sys
 import zlib
 from collections import defaultdict, deque
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +41,8 @@ _SLACK_BYTES = 256 * 1024
 _ENTRY_BYTES = 512
 # SQLite refuses a value of a gigabyte, so a whole table is written in parts.
 _PART_BYTES = 16 * 2**20
+# Its id, the sheet's name, the change, and a checksum of those two.
+_Entry = tuple[int, str, bytes, int]
 
 
 class DamagedFile(Exception):
@@ -63,12 +66,12 @@ class _SheetLog:
         self.entries.append((entry, size + _ENTRY_BYTES))
         self.cost += size + _ENTRY_BYTES
 
-    def next_slice(self, sheet: Sheet, next_id: int, budget: int) -> range:
+    def next_slice(self, sheet: Sheet, next_id: int, budget: int) -> range | None:
         """Return the rows to log again in this commit, if the log has outgrown the sheet."""
         if self.next_row is None:
             idle = not self.entries or self.entries[0][0] >= self.outdated_before
             if not idle or self.cost < 1.5 * sheet.size * sheet.row_bytes + _SLACK_BYTES:
-                return range(0)
+                return None
             self.next_row, self.rewrite_began = 0, next_id
         rows = range(self.next_row, min(sheet.size, self.next_row + 1 + budget // sheet.row_bytes))
         self.next_row = rows.stop
@@ -76,12 +79,12 @@ class _SheetLog:
             self.next_row, self.outdated_before = None, self.rewrite_began
         return rows
 
-    def outdated(self, budget: int) -> list[tuple[int]]:
+    def outdated(self, budget: int) -> list[int]:
         """Forget, and return the ids of, some entries that a finished rewrite has replaced."""
         ids = []
         while budget > 0 and self.entries[0][0] < self.outdated_before:
             entry, cost = self.entries.popleft()
-            ids.append((entry,))
+            ids.append(entry)
             self.cost -= cost
             budget -= cost
         return ids
@@ -109,7 +112,7 @@ class TableFile:
                     step = 1 + _PART_BYTES // sheet.row_bytes
                     for start in range(0, max(sheet.size, 1), step):
                         sheet.touch(start, min(start + step, sheet.size))
-                        self._append(connection, name, sheet.take_change())
+                        connection.execute(_insert(1), self._entry(name, sheet.take_change()))
             self._remove_journals()
             draft.replace(self.path)
         finally:
@@ -129,20 +132,22 @@ class TableFile:
 
     def save(self, sheets: Sheets) -> None:
         """Commit what changed. After an error, the sheets are ahead of the file: `load` again."""
-        changed = list(sheets.changed())
-        if not changed:
-            return
-        with self._connection or self._connect() as connection:
-            for name, sheet in changed:
-                change = sheet.take_change()
-                for watcher in sheet.watchers:
-                    watcher(changed_rows(change))
-                self._append(connection, name, change)
-                log, budget = self._logs[name], max(_SLICE_BYTES, 2 * change.nbytes)
-                if log.cost > _SLACK_BYTES or log.next_row is not None:
-                    self._shorten(connection, name, sheet, budget)
-        self.unsynced = True
-        self.logged_bytes += 4096
+        connection = None
+        values: list[int | str | bytes] = []
+        for name, sheet in sheets.changed():
+            connection = self._connection or self._connect()
+            change = sheet.take_change()
+            for watcher in sheet.watchers:
+                watcher(changed_rows(change))
+            values += self._entry(name, change)
+            log = self._logs[name]
+            if log.cost > _SLACK_BYTES or log.next_row is not None:
+                values += self._shorten(connection, name, sheet, change.nbytes)
+        if connection:
+            # One statement is a transaction of its own, and costs less than BEGIN and COMMIT.
+            connection.execute(_insert(len(values) // 4), values)
+            self.unsynced = True
+            self.logged_bytes += 4096
 
     def sync(self) -> None:
         """Make every commit so far survive a power cut. Safe beside a `save` in another thread."""
@@ -182,31 +187,30 @@ class TableFile:
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(
-            f"{self.path.as_uri()}?mode=rw", uri=True, check_same_thread=False
+            f"{self.path.as_uri()}?mode=rw", uri=True, check_same_thread=False, isolation_level=None
         )
         connection.executescript(_PRAGMAS)
         self._connection = connection
         return connection
 
-    def _append(self, connection: sqlite3.Connection, name: str, change: Change) -> None:
+    def _entry(self, name: str, change: Change) -> _Entry:
         data = change.tobytes()
-        row = self._next_id, name, data, _checksum(name, data)
-        connection.execute("INSERT INTO changes VALUES (?, ?, ?, ?)", row)
         self._logs[name].add(self._next_id, len(data))
         self._next_id += 1
         self.logged_bytes += len(data)
+        return self._next_id - 1, name, data, _checksum(name, data)
 
     def _shorten(
-        self, connection: sqlite3.Connection, name: str, sheet: Sheet, budget: int
-    ) -> None:
-        log = self._logs[name]
-        began = log.outdated_before
-        rows = log.next_slice(sheet, self._next_id, budget)
-        if rows or log.outdated_before != began:
-            sheet.touch(rows.start, rows.stop)
-            self._append(connection, name, sheet.take_change())
+        self, connection: sqlite3.Connection, name: str, sheet: Sheet, written: int
+    ) -> _Entry | tuple[()]:
+        """Delete entries that earlier commits replaced. Return the next slice of a rewrite."""
+        log, budget = self._logs[name], max(_SLICE_BYTES, 2 * written)
         if ids := log.outdated(4 * budget):
-            connection.executemany("DELETE FROM changes WHERE id = ?", ids)
+            connection.execute(f"DELETE FROM changes WHERE id IN ({', '.join(map(str, ids))})")
+        if (rows := log.next_slice(sheet, self._next_id, budget)) is None:
+            return ()
+        sheet.touch(rows.start, rows.stop)
+        return self._entry(name, sheet.take_change())
 
     def _replay(self, connection: sqlite3.Connection) -> Sheets:
         sheets = Sheets()
@@ -238,6 +242,11 @@ def _check(connection: sqlite3.Connection) -> None:
         raise NewerFormat(version)
     if (verdict := pragma("quick_check(1)")) != "ok":
         raise DamagedFile(" ".join(str(verdict).split()))
+
+
+@cache
+def _insert(entries: int) -> str:
+    return f"INSERT INTO changes VALUES {', '.join(['(?, ?, ?, ?)'] * entries)}"
 
 
 def _checksum(name: str, data: bytes) -> int:
