@@ -26,6 +26,9 @@ SERVER_OPTIONS = [
     ("grpc.so_reuseport", 0),
     ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
+    # A game that a debugger has frozen answers no pings, and gRPC would drop it after a minute.
+    ("grpc.http2.ping_timeout_ms", 24 * 3_600_000),
+    ("grpc.keepalive_time_ms", 24 * 3_600_000),
     # gRPC starts cancelling calls at random once 1,000 wait to be picked up.
     ("grpc.server.max_pending_requests", 20_000),
     ("grpc.server.max_pending_requests_hard_limit", 20_000),

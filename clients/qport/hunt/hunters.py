@@ -49,9 +49,7 @@ class Hunter:
     @property
     def games(self) -> int:
         """How many to play side by side. Each needs steps enough to finish many fights."""
-        # Thousands of traces through one state overshoot, and the values run away.
-        most = 512 if self.learner == "expected-sarsa" else 2048
-        return min(max(self.steps // 1000, 1), most)
+        return min(max(self.steps // 1000, 1), 2048)
 
     @property
     def settings(self) -> Settings:

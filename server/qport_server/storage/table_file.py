@@ -42,7 +42,7 @@ _ENTRY_BYTES = 512
 # SQLite refuses a value of a gigabyte, so a whole table is written in parts.
 _PART_BYTES = 16 * 2**20
 # Its id, the sheet's name, the change, and a checksum of those two.
-_Entry = tuple[int, str, bytes, int]
+_Entry = tuple[int, str, memoryview, int]
 
 
 class DamagedFile(Exception):
@@ -70,7 +70,7 @@ class _SheetLog:
         """Return the rows to log again in this commit, if the log has outgrown the sheet."""
         if self.next_row is None:
             idle = not self.entries or self.entries[0][0] >= self.outdated_before
-            if not idle or self.cost < 1.5 * sheet.size * sheet.row_bytes + _SLACK_BYTES:
+            if not idle or self.cost < 2.5 * sheet.size * sheet.row_bytes + _SLACK_BYTES:
                 return None
             self.next_row, self.rewrite_began = 0, next_id
         rows = range(self.next_row, min(sheet.size, self.next_row + 1 + budget // sheet.row_bytes))
@@ -133,7 +133,7 @@ class TableFile:
     def save(self, sheets: Sheets) -> None:
         """Commit what changed. After an error, the sheets are ahead of the file: `load` again."""
         connection = None
-        values: list[int | str | bytes] = []
+        values: list[int | str | memoryview] = []
         for name, sheet in sheets.changed():
             connection = self._connection or self._connect()
             change = sheet.take_change()
@@ -194,7 +194,7 @@ class TableFile:
         return connection
 
     def _entry(self, name: str, change: Change) -> _Entry:
-        data = change.tobytes()
+        data = memoryview(change).cast("B")
         self._logs[name].add(self._next_id, len(data))
         self._next_id += 1
         self.logged_bytes += len(data)
@@ -204,7 +204,7 @@ class TableFile:
         self, connection: sqlite3.Connection, name: str, sheet: Sheet, written: int
     ) -> _Entry | tuple[()]:
         """Delete entries that earlier commits replaced. Return the next slice of a rewrite."""
-        log, budget = self._logs[name], max(_SLICE_BYTES, 2 * written)
+        log, budget = self._logs[name], max(_SLICE_BYTES, 3 * written)
         if ids := log.outdated(4 * budget):
             connection.execute(f"DELETE FROM changes WHERE id IN ({', '.join(map(str, ids))})")
         if (rows := log.next_slice(sheet, self._next_id, budget)) is None:
@@ -249,5 +249,5 @@ def _insert(entries: int) -> str:
     return f"INSERT INTO changes VALUES {', '.join(['(?, ?, ?, ?)'] * entries)}"
 
 
-def _checksum(name: str, data: bytes) -> int:
+def _checksum(name: str, data: bytes | memoryview) -> int:
     return zlib.crc32(data, zlib.crc32(name.encode()))
