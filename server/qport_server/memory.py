@@ -13,4 +13,4 @@ def return_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_MMAP_THRESHOLD, 2**20)
         mallopt(_TRIM_THRESHOLD, 8 * 2**20)
-        mallopt(_ARENA_MAX, 2)
+        mallopt(_ARENA_MAX, 1)

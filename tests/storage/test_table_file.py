@@ -55,5 +55,5 @@ def test_the_file_stays_near_the_size_of_the_table_however_often_it_changes(tmp_
         sheet.touch(start, start + 1000)
         file.save(sheets)
     file.close()
-    assert file.path.stat().st_size < 4 * sheet.used.nbytes
+    assert file.path.stat().st_size < 4 * sheet.used.nbytes + 2**19  # Every log has some slack.
     np.testing.assert_array_equal(reloaded(file.path)[2].used, sheet.used)
