@@ -51,8 +51,8 @@ def fill(address: str, states: int, keyed: bool = False) -> None:
 
 
 def megabytes(process: int) -> float:
-    """Resident memory, a second after the last request."""
-    time.sleep(1)
+    """Resident memory, once the server has noticed that it is idle."""
+    time.sleep(7)
     return float(psutil.Process(process).memory_info().rss) / 1e6
 
 

@@ -9,7 +9,7 @@ from grpc import StatusCode
 
 from qport_server.capacity import Capacity
 from qport_server.host import Host, disk_fault
-from qport_server.memory import return_freed_memory
+from qport_server.memory import limit_hoarding
 from qport_server.refusals import Refusal, listed, past_limit
 from qport_server.specs import check_table_name
 from qport_server.storage.folder import DataFolder, FolderError
@@ -30,7 +30,7 @@ class Catalog:
         self._folder = folder
         self._damaged: dict[str, str] = {}
         self._naming = asyncio.Lock()
-        return_freed_memory()
+        limit_hoarding()
         for name, path in folder.tables().items():
             self._load(name, TableFile(path))
 

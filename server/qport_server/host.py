@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from grpc import StatusCode
 
+from qport_server.memory import return_freed_memory
 from qport_server.refusals import Refusal, past_limit
 from qport_server.storage.table_file import DamagedFile, TableFile
 from qport_server.table import Table
@@ -114,6 +115,8 @@ class Host:
     async def _checkpoint(self, *, shrink: bool) -> None:
         try:
             await self.read(lambda _: self._file.checkpoint(shrink=shrink), slow=True)
+            if shrink:
+                await asyncio.to_thread(return_freed_memory)
         except (sqlite3.Error, Refusal) as error:
             # The log still holds everything, and the next write reports a disk that stays full.
             log.debug("Could not checkpoint %s: %s", self._file.path, error)
