@@ -194,7 +194,7 @@ class TableFile:
         return connection
 
     def _entry(self, name: str, change: Change) -> _Entry:
-        data = memoryview(change).cast("B")
+        data = change.data.cast("B")
         self._logs[name].add(self._next_id, len(data))
         self._next_id += 1
         self.logged_bytes += len(data)
