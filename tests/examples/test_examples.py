@@ -1,5 +1,7 @@
+import random
 import re
 import runpy
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -11,8 +13,10 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @pytest.fixture
-def run(server, table):
-    """Run an example on the test's table. Return what it defines, and what it printed."""
+def run(server, table, monkeypatch):
+    """Run an example, seeded, on the test's table. Return what it defines, and what it printed."""
+    random.seed(1)
+    monkeypatch.setattr(qport, "Agent", partial(qport.Agent, seed=1))
 
     def run(name, *arguments):
         example = runpy.run_path(str(EXAMPLES / name))
