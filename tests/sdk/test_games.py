@@ -151,7 +151,7 @@ def test_a_vector_game_that_gives_no_mask_may_take_any_action(server, table):
 )
 def test_an_environment_that_cannot_work_is_explained(server, table, make, words):
     with pytest.raises(qport.QportError, match=words):
-        qport.train(make(), table, episodes=4, figures=["hits"])
+        qport.train(make(), table, episodes=4, figures=["hits"], seed=1)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send this signal.")
