@@ -1,4 +1,4 @@
-"""One table's SQLite file: a log of changed rows, which stays about the size of the table.
+"""One table's SQLite file: a log of changed rows, kept to a few times the size of the table.
 
 Replaying the log in order gives the sheets. To keep it short, a sheet's rows are now and then all
 logged again, a slice with each commit, after which its older entries are deleted.
@@ -69,8 +69,8 @@ class _SheetLog:
     def next_slice(self, sheet: Sheet, next_id: int, budget: int) -> range | None:
         """Return the rows to log again in this commit, if the log has outgrown the sheet."""
         if self.next_row is None:
-            idle = not self.entries or self.entries[0][0] >= self.outdated_before
-            if not idle or self.cost < 2.5 * sheet.size * sheet.row_bytes + _SLACK_BYTES:
+            still_deleting = self.entries[0][0] < self.outdated_before
+            if still_deleting or self.cost < 2.5 * sheet.size * sheet.row_bytes + _SLACK_BYTES:
                 return None
             self.next_row, self.rewrite_began = 0, next_id
         rows = range(self.next_row, min(sheet.size, self.next_row + 1 + budget // sheet.row_bytes))
@@ -124,7 +124,7 @@ class TableFile:
         if self._connection:
             return self._replay(self._connection)
         try:
-            with closing(open_read_only(self.path)) as connection:
+            with closing(self._open_read_only()) as connection:
                 _check(connection)
                 return self._replay(connection)
         except (sqlite3.Error, ValueError, TypeError, IndexError) as error:
@@ -185,6 +185,11 @@ class TableFile:
         for ending in ("-wal", "-shm"):
             self.path.with_name(self.path.name + ending).unlink(missing_ok=True)
 
+    def _open_read_only(self) -> sqlite3.Connection:
+        # Even a read-only connection creates -wal and -shm files, unless told that nobody writes.
+        mode = "mode=ro" if self._wal.exists() else "immutable=1"
+        return sqlite3.connect(f"{self.path.as_uri()}?{mode}", uri=True)
+
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(
             f"{self.path.as_uri()}?mode=rw", uri=True, check_same_thread=False, isolation_level=None
@@ -224,12 +229,6 @@ class TableFile:
             self._logs[name].add(entry, len(data))
             self._next_id = entry + 1
         return sheets
-
-
-def open_read_only(path: Path) -> sqlite3.Connection:
-    # Even a read-only connection creates -wal and -shm files, unless told that nobody writes.
-    mode = "mode=ro" if path.with_name(path.name + "-wal").exists() else "immutable=1"
-    return sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True)
 
 
 def _check(connection: sqlite3.Connection) -> None:
