@@ -46,7 +46,7 @@ def cache_folder(package: Path) -> Path | None:
     if the folder is read-only or its disk is full, which numba would treat as fatal.
     """
     digest = hashlib.sha256(f"{numba.__version__} {sys.version} {package}".encode())
-    for path in sorted({*package.rglob("*.py"), *Path(__file__).parent.glob("*.py")}):
+    for path in sorted({*package.rglob("*.py"), *Path(__file__).parent.rglob("*.py")}):
         digest.update(path.read_bytes())
     root = os.environ.get("QPORT_CACHE") or platformdirs.user_cache_dir("qport")
     folder = Path(root, digest.hexdigest()[:16])
@@ -59,9 +59,8 @@ def cache_folder(package: Path) -> Path | None:
 
 def _compile(function: Function, **options: Any) -> Function:
     config: Any = numba.config
-    folder = Path(function.__code__.co_filename).parent
-    package = next((parent for parent in folder.parents if parent.name == "qport_server"), folder)
-    kept = cache_folder(package)
+    top_package = sys.modules[function.__module__.partition(".")[0]]
+    kept = cache_folder(Path(top_package.__path__[0]))
     users_own, config.CACHE_DIR = config.CACHE_DIR, str(kept)
     try:
         jit = numba.njit(cache=kept is not None, nogil=True, error_model="numpy", **options)
