@@ -36,4 +36,4 @@ $(DEV): $(INSTALLED)
 	touch $@
 
 # Targets that need more than Python live beside what they run.
-include $(wildcard benchmarks/*.mk tests/*/*.mk)
+include $(wildcard benchmarks/*.mk tests/*/*/*.mk)

@@ -6,8 +6,8 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
-from harness import Server
 from qport.cli import main
+from support.harness import Server
 
 # The tests' servers are their own, whatever invite the shell has taken up.
 for name in "QPORT_CA", "QPORT_TOKEN":

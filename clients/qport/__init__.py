@@ -14,25 +14,25 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from qport.agent import Agent as Agent
     from qport.errors import QportError as QportError
-    from qport.game import Game as Game
     from qport.policy import Policy as Policy
-    from qport.settings import Schedule as Schedule
-    from qport.settings import Settings as Settings
-    from qport.tally import Summary as Summary
-    from qport.training import evaluate as evaluate
-    from qport.training import train as train
+    from qport.schema.settings import Schedule as Schedule
+    from qport.schema.settings import Settings as Settings
+    from qport.training.api import evaluate as evaluate
+    from qport.training.api import train as train
+    from qport.training.game import Game as Game
+    from qport.training.tally import Summary as Summary
 
 # Each name loads on first use, so that `import qport` and `qport --help` stay quick.
 _MODULES = {
     "Agent": "agent",
-    "Game": "game",
+    "Game": "training.game",
     "Policy": "policy",
     "QportError": "errors",
-    "Schedule": "settings",
-    "Settings": "settings",
-    "Summary": "tally",
-    "evaluate": "training",
-    "train": "training",
+    "Schedule": "schema.settings",
+    "Settings": "schema.settings",
+    "Summary": "training.tally",
+    "evaluate": "training.api",
+    "train": "training.api",
 }
 
 

@@ -10,13 +10,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self, Unpack
 
-from qport.connection import PATIENCE
 from qport.errors import QportError
-from qport.observations import Mask, State, read_number
-from qport.player import Figures, open_player
-from qport.session import Plan, Session
-from qport.settings import Features, Settings
-from qport.teacher import Teacher
+from qport.players.player import Figures, open_player
+from qport.players.teacher import Teacher
+from qport.rpc.connection import PATIENCE
+from qport.rpc.session import Plan, Session
+from qport.schema.observations import Mask, State, read_number
+from qport.schema.settings import Features, Settings
 from qport_api.endings import ABANDONED, RUNNING, TERMINATED, TRUNCATED
 
 

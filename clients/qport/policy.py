@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from qport.files.export_file import ExportFile
-from qport.observations import Name, Reader
+from qport.formats.export_reader import ExportFile
+from qport.schema.observations import Name, Reader
 from qport_api import policy
 
 

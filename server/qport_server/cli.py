@@ -118,7 +118,7 @@ def _serve(
     # Imported late, so that --help does not load the compiler.
     import asyncio
 
-    from qport_server.server import ListenError, serve
+    from qport_server.startup.serve import ListenError, serve
 
     try:
         with suppress(KeyboardInterrupt):

@@ -14,9 +14,9 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
     ProtoReflectionDescriptorDatabase,
 )
 
-from harness import refusal, server_command
 from qport_api import wire
 from qport_api.v1 import learner_pb2, learner_pb2_grpc, tables_pb2
+from support.harness import refusal, server_command
 
 # Clients were generated from these names and numbers, so they never change.
 CORE = {

@@ -9,7 +9,6 @@ from gymnasium.spaces import Box, Discrete
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from qport.game import Game
 from qport.hunt.facts import ACTIONS, MAX_DECISIONS, Facts
 from qport.hunt.fight import advance
 from qport.hunt.hunters import SIX_STATE, Hunter
@@ -17,7 +16,8 @@ from qport.hunt.monsters import BARROTH, Monster
 from qport.hunt.records import layout
 from qport.hunt.state import DAMAGE_SHARE, move_table, opening
 from qport.hunt.tracker import FIGURES, Trackers
-from qport.settings import Settings
+from qport.schema.settings import Settings
+from qport.training.game import Game
 from qport_api.columns import Bools, Floats, Ints
 
 _ANY_NUMBER = float(np.finfo(np.float32).max)

@@ -8,7 +8,7 @@ from qport.errors import QportError
 from qport.hunt.records import Records
 from qport.hunt.userfile import UserFile
 from qport.hunt.view import View
-from qport.settings import Features, features_to_wire
+from qport.schema.settings import Features, features_to_wire
 from qport_api.columns import Floats
 
 

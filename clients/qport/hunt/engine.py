@@ -7,7 +7,7 @@ from qport.hunt.monsters import Shape
 from qport.hunt.physics import ROCK_BLAST, distance, fall_and_slide, fly, hurt_hunter
 from qport.hunt.records import Record, Records
 from qport.hunt.state import ROCKS, draw
-from qport_api.compiler import inlined
+from qport_api.jit import inlined
 
 WEAK_TICKS = 80
 NECK = 75.0

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from qport.errors import QportError
 from qport.hunt.records import Records
 from qport.hunt.view import Tell
-from qport.settings import Features
+from qport.schema.settings import Features
 from qport_api.columns import Floats
 
 

@@ -8,7 +8,7 @@ from qport.hunt.facts import DECISION_TICKS, Body, Facts
 from qport.hunt.monsters import MONSTERS, Monster
 from qport.hunt.records import Records, layout
 from qport.hunt.state import draw, move_table, opening
-from qport_api.compiler import in_place
+from qport_api.jit import in_place
 
 # A decision is put off while the hunter is thrown this high.
 THROWN_HEIGHT = 1.0

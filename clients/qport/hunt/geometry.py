@@ -2,7 +2,7 @@
 
 import math
 
-from qport_api.compiler import inlined
+from qport_api.jit import inlined
 
 SWORD_REACH = 3.0  # from the eyes to the hitbox
 SWORD_RANGE = 6.0  # from feet to feet

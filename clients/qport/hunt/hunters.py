@@ -12,7 +12,7 @@ from qport.errors import QportError
 from qport.hunt import expert
 from qport.hunt.custom import CustomRules
 from qport.hunt.records import Records
-from qport.settings import Features, Schedule, Settings
+from qport.schema.settings import Features, Schedule, Settings
 from qport_api.columns import Floats
 
 

@@ -5,7 +5,7 @@ import math
 from qport.hunt.facts import HIGH_WALL, LOW_WALL
 from qport.hunt.geometry import EYE_HEIGHT, clamp, line_meets_square, sword_reaches
 from qport.hunt.records import Record
-from qport_api.compiler import inlined
+from qport_api.jit import inlined
 
 CEILING = 14.0
 GROUND_DRAG = 0.546

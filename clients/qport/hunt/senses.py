@@ -11,7 +11,7 @@ from qport.hunt.geometry import clamp, heading, sword_reaches, wrap, yaw_toward
 from qport.hunt.records import Record, Records
 from qport.hunt.state import LONG_AGO
 from qport.hunt.view import Tell
-from qport_api.compiler import in_place, inlined
+from qport_api.jit import in_place, inlined
 
 MOVES = len(ACTIONS)
 # No move takes the hunter into the last block before the high walls.

@@ -11,7 +11,7 @@ from qport.hunt.facts import (
 )
 from qport.hunt.monsters import Monster, Move
 from qport.hunt.records import Record, Records, layout
-from qport_api.compiler import inlined
+from qport_api.jit import inlined
 
 HUNTER_HEIGHT = 1.8
 # What a diamond chestplate with full Protection lets through.

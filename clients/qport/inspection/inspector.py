@@ -7,12 +7,12 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from qport.connection import Connection
 from qport.errors import QportError
 from qport.inspection.curves import Curves, Selection
 from qport.inspection.filters import read_condition
-from qport.settings import features_from_wire, settings_as_json, settings_from_wire
-from qport_api.bins import show_bins
+from qport.rpc.connection import Connection
+from qport.schema.settings import features_from_wire, settings_as_json, settings_from_wire
+from qport_api.display import show_bins
 from qport_api.policy import probabilities
 from qport_api.v1 import tables_pb2 as pb
 from qport_api.v1.learner_pb2 import Feature

@@ -9,8 +9,8 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from qport.inspection.inspector import Json
-from qport_api.bins import UNREACHED_EDGE
-from qport_api.states import show_number
+from qport_api.display import UNREACHED_EDGE
+from qport_api.features import show_number
 
 _LATEST_RUNS = _LISTED_CLIENTS = 6
 _LISTED_NAMES = 24

@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 
 from qport.errors import QportError
-from qport.game import Game
 from qport.hunt.facts import ACTIONS, DECISION_TICKS, MAX_DECISIONS
 from qport.hunt.hunters import load_hunter
 from qport.malmo.env import MissionEnv
@@ -15,7 +14,8 @@ from qport.malmo.minecraft import Minecraft
 from qport.malmo.mission import tick_seconds
 from qport.malmo.task import Task
 from qport.malmo.task_env import TaskEnv
-from qport.settings import Schedule, Settings
+from qport.schema.settings import Schedule, Settings
+from qport.training.game import Game
 
 EPISODES = 40
 # The arena's --delay that is most like the bridge's.

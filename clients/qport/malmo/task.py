@@ -12,8 +12,8 @@ from qport.hunt.userfile import UserFile
 from qport.malmo import mission
 from qport.malmo.keys import Key, state_name
 from qport.malmo.wire import Observation
-from qport.observations import read_number
-from qport.settings import Features
+from qport.schema.observations import read_number
+from qport.schema.settings import Features
 
 _RESERVED_FIGURES = {"score", "abandoned", "action_mask"}
 _DEFAULT_KEYS = ("XPos", "ZPos")

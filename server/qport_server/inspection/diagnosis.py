@@ -4,17 +4,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from qport_api.bins import UNREACHED_EDGE, show_bins
 from qport_api.columns import Floats, Ints
-from qport_api.states import show_number
+from qport_api.display import UNREACHED_EDGE, show_bins
+from qport_api.features import show_number
 from qport_api.v1.tables_pb2 import DiagnoseResponse, Finding
-from qport_server import counters, history
-from qport_server.host import Host
+from qport_server.errors import quoted
+from qport_server.hosting.writer import Host
 from qport_server.inspection.episodes import ended_episodes, training_runs
-from qport_server.inspection.scanning import Slice, scan
+from qport_server.inspection.scan import Slice, scan
+from qport_server.learners import counters
 from qport_server.learners.base import VALUES
-from qport_server.refusals import quoted
-from qport_server.table import Table
+from qport_server.table import history
+from qport_server.table.table import Table
 
 _FEW_STEPS, _MANY_STEPS = 1_000, 5_000
 # A feature may change only between episodes, as a randomly placed goal does.

@@ -4,9 +4,10 @@ import numpy as np
 
 from qport_api.columns import pack
 from qport_api.v1 import learner_pb2, tables_pb2
-from qport_server import counters, history
-from qport_server.history import RunHistory
-from qport_server.table import Table
+from qport_server.learners import counters
+from qport_server.table import history
+from qport_server.table.history import RunHistory
+from qport_server.table.table import Table
 
 _RECENT = 100
 

@@ -11,14 +11,14 @@ import numpy as np
 
 from qport_api import policy
 from qport_api.columns import Bools, Floats
-from qport_api.compiler import in_place, inlined
 from qport_api.endings import RUNNING, TERMINATED
+from qport_api.jit import in_place, inlined
 from qport_api.v1.learner_pb2 import Settings
-from qport_server.batch import NO_ACTION, Batch, legal_at
-from qport_server.chance import uniform
-from qport_server.counters import HIGHEST_REWARD, LOWEST_REWARD, SCHEDULED, TRANSITIONS
-from qport_server.games import MEMORY
-from qport_server.storage.sheets import Marks, Sheets, touch
+from qport_server.learners.batch import NO_ACTION, Batch, legal_at
+from qport_server.learners.counters import HIGHEST_REWARD, LOWEST_REWARD, SCHEDULED, TRANSITIONS
+from qport_server.learners.rng import uniform
+from qport_server.storage.arrays import Marks, Sheets, touch
+from qport_server.table.episodes import MEMORY
 
 for shared in (policy.best_value, policy.weight, policy.choose):
     inlined(shared)

@@ -4,7 +4,7 @@ from qport_api.columns import Floats
 from qport_api.policy import best_value
 from qport_server.learners.base import VALUES, Learner, Step, in_order
 from qport_server.learners.q_learning import QLearning
-from qport_server.storage.sheets import Marks
+from qport_server.storage.arrays import Marks
 
 FIRST, SECOND = 2, 3
 

@@ -1,12 +1,12 @@
 """Expected SARSA(lambda) (van Seijen and others, 2009), with replacing traces."""
 
 from qport_api.columns import Bools, Floats
-from qport_api.compiler import inlined
+from qport_api.jit import inlined
 from qport_api.policy import best_value
 from qport_api.v1.learner_pb2 import Settings
 from qport_server.learners import traces
 from qport_server.learners.base import LARGEST, VALUES, VISITS, Learner, Step, in_order
-from qport_server.storage.sheets import Marks, Sheets, touch
+from qport_server.storage.arrays import Marks, Sheets, touch
 
 
 @inlined

@@ -11,12 +11,12 @@ from typing import ClassVar
 import numpy as np
 
 from qport_api.columns import Floats
-from qport_api.compiler import inlined
+from qport_api.jit import inlined
 from qport_api.policy import best_value
 from qport_api.v1.learner_pb2 import Settings
 from qport_server.learners import traces
 from qport_server.learners.base import VALUES, VISITS, Learner, Step, in_order
-from qport_server.storage.sheets import Marks, Sheets, touch
+from qport_server.storage.arrays import Marks, Sheets, touch
 
 # The critic's value stands at the first action. CHANCES is the policy at the state's last visit.
 CRITIC, CHANCES = 2, 3

@@ -4,7 +4,7 @@ from qport_api.columns import Floats
 from qport_api.policy import best_value
 from qport_api.v1.learner_pb2 import Settings
 from qport_server.learners.base import VALUES, Learner, Step, in_order
-from qport_server.storage.sheets import Marks
+from qport_server.storage.arrays import Marks
 
 
 def update(cells: Floats, marks: Marks, step: Step, own: object) -> None:

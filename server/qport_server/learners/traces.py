@@ -4,7 +4,7 @@ A step is kept as one number, state * actions + action. A place that holds 0 is 
 """
 
 from qport_api.columns import Floats
-from qport_api.compiler import inlined
+from qport_api.jit import inlined
 from qport_api.v1.learner_pb2 import Settings
 from qport_server.learners.base import Step
 

@@ -10,18 +10,18 @@ import grpc
 
 from qport_api.columns import pack
 from qport_api.v1 import learner_pb2 as pb
-from qport_server import specs
-from qport_server.catalog import Catalog
-from qport_server.following import Follower
-from qport_server.history import RunLabel
-from qport_server.host import Host, Visitor
-from qport_server.playing import Playing
-from qport_server.reading import read_run
-from qport_server.refusals import Refusal
-from qport_server.selecting import select_action
-from qport_server.services.routing import Context
-from qport_server.table import Table
-from qport_server.teaching import teach, update
+from qport_server.doors.grpc import Context
+from qport_server.errors import Refusal
+from qport_server.hosting.catalog import Catalog
+from qport_server.hosting.writer import Host, Visitor
+from qport_server.steps.decode import read_run
+from qport_server.steps.follow import Follower
+from qport_server.steps.learn import teach, update
+from qport_server.steps.play import Playing
+from qport_server.steps.select import select_action
+from qport_server.table import specs
+from qport_server.table.history import RunLabel
+from qport_server.table.table import Table
 
 
 class LearnerService:

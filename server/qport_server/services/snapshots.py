@@ -9,12 +9,12 @@ from grpc import StatusCode
 
 from qport_api.columns import pack
 from qport_api.v1 import snapshots_pb2 as pb
-from qport_server import importing
-from qport_server.catalog import Catalog
-from qport_server.exporting import Snapshot
-from qport_server.refusals import Refusal, invalid, past_limit
-from qport_server.services.routing import Context
-from qport_server.table import Table
+from qport_server.doors.grpc import Context
+from qport_server.errors import Refusal, invalid, past_limit
+from qport_server.hosting.catalog import Catalog
+from qport_server.snapshots import import_
+from qport_server.snapshots.export import Snapshot
+from qport_server.table.table import Table
 
 _SNAPSHOTS = 8
 
@@ -43,7 +43,7 @@ class SnapshotService:
         head = request.part.head
         self._check_free(head.table)
         async with self._place():
-            builder = importing.Builder(head, self._catalog.capacity)
+            builder = import_.Builder(head, self._catalog.capacity)
             builder.check_fits(head)
             while not request.last:
                 if (following := await anext(requests, None)) is None:
@@ -58,7 +58,7 @@ class SnapshotService:
         self._check_free(request.new_table)
         async with self._place():
             snapshot = await host.read(Snapshot, slow=True)
-            await self._add(await asyncio.to_thread(importing.copy, snapshot, request, capacity))
+            await self._add(await asyncio.to_thread(import_.copy, snapshot, request, capacity))
         return pb.CopyTableResponse()
 
     @asynccontextmanager

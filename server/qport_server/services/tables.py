@@ -6,14 +6,14 @@ from contextlib import suppress
 from functools import partial
 
 from qport_api.v1 import tables_pb2 as pb
-from qport_server.catalog import Catalog
-from qport_server.history import RunHistory
-from qport_server.host import Host
-from qport_server.inspection import diagnosis, episodes, listing, mapping
-from qport_server.inspection.scanning import give_way
-from qport_server.refusals import Refusal
-from qport_server.services.routing import Context
-from qport_server.table import Table
+from qport_server.doors.grpc import Context
+from qport_server.errors import Refusal
+from qport_server.hosting.catalog import Catalog
+from qport_server.hosting.writer import Host
+from qport_server.inspection import diagnosis, episodes, policy_map, states
+from qport_server.inspection.scan import give_way
+from qport_server.table.history import RunHistory
+from qport_server.table.table import Table
 
 _RUNS_AT_ONCE = 100
 
@@ -63,10 +63,10 @@ class TableService:
                 yield await host.read(partial(job, run))
 
     async def list_states(self, request: pb.ListStatesRequest, _: Context) -> bytes:
-        return await listing.list_states(self._catalog[request.table], request)
+        return await states.list_states(self._catalog[request.table], request)
 
     async def map_policy(self, request: pb.MapPolicyRequest, _: Context) -> bytes:
-        return await mapping.map_policy(self._catalog[request.table], request)
+        return await policy_map.map_policy(self._catalog[request.table], request)
 
     async def diagnose(self, request: pb.DiagnoseRequest, _: Context) -> pb.DiagnoseResponse:
         return await diagnosis.diagnose(self._catalog[request.table])

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from qport_server.storage.sheets import Change, Sheet, Sheets, changed_rows
+from qport_server.storage.arrays import Change, Sheet, Sheets, changed_rows
 
 FORMAT = 1
 _APPLICATION_ID = int.from_bytes(b"qprt")

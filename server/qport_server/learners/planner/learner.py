@@ -11,7 +11,7 @@ from qport_server.learners.base import VISITS, Learner, in_order
 from qport_server.learners.planner import model as m
 from qport_server.learners.planner.queue import new_queue
 from qport_server.learners.planner.sweeping import update
-from qport_server.storage.sheets import Sheets
+from qport_server.storage.arrays import Sheets
 
 # With no discount at all, walking in a circle would be worth as much as arriving.
 _HIGHEST_DISCOUNT = 0.999

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qport_api.columns import Floats
-from qport_api.compiler import compiled, inlined
-from qport_server.storage.sheets import Marks
+from qport_api.jit import compiled, inlined
+from qport_server.storage.arrays import Marks
 
 # The further layers of the cells. A hope is a value with optimism added, for exploring.
 LAYERS = ("hopes", "reward", "value_ahead", "hope_ahead", "barred")

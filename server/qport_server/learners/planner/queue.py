@@ -7,7 +7,7 @@ the priorities alone, and a queue that is rebuilt from them carries on exactly a
 import numpy as np
 
 from qport_api.columns import Floats
-from qport_api.compiler import inlined
+from qport_api.jit import inlined
 
 
 def new_queue(priorities: Floats) -> Floats:

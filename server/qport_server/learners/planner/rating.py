@@ -6,11 +6,11 @@ Hope is scaled by the rewards and values seen, so no constant here has a unit.
 import math
 
 from qport_api.columns import Floats
-from qport_api.compiler import inlined
+from qport_api.jit import inlined
 from qport_server.learners.base import VALUES, VISITS
 from qport_server.learners.planner import model as m
 from qport_server.learners.planner.queue import set_priority
-from qport_server.storage.sheets import Marks, touch
+from qport_server.storage.arrays import Marks, touch
 
 # Each action gets this many imagined lucky visits, in a game where every action is random.
 _IMAGINED_VISITS = 1.5

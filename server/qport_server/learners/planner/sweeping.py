@@ -5,12 +5,12 @@ backup costs the same however many outcomes the action has.
 """
 
 from qport_api.columns import Floats
-from qport_api.compiler import inlined
+from qport_api.jit import inlined
 from qport_server.learners.base import VISITS, Step
 from qport_server.learners.planner import model as m
 from qport_server.learners.planner.queue import most_urgent, set_priority
 from qport_server.learners.planner.rating import next_to_survey, rate
-from qport_server.storage.sheets import Marks, touch
+from qport_server.storage.arrays import Marks, touch
 
 # A step can meet two new states, and the survey must gain on that.
 _SURVEYED_A_STEP = 4

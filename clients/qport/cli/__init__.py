@@ -1,0 +1,68 @@
+"""The `qport` command. Each subcommand is `command` in a module of qport.cli.commands."""
+
+import keyword
+import os
+from importlib import import_module
+from typing import Any
+
+import click
+
+from qport.errors import QportError
+
+# Listed here, so that --help need not import them.
+_COMMANDS = {
+    "Play": {
+        "demo": "Watch two games learn, on a server of their own.",
+        "corridor": "Train on a corridor of nine cells.",
+        "gym": "Train on a Gymnasium environment.",
+        "arena": "Hunt a monster in the simulated arena.",
+        "malmo": "Train in Minecraft, through Malmo.",
+        "stand-in": "Stand in for Minecraft, to try `qport malmo`.",
+        "compare": "Compare learners or settings on one game.",
+    },
+    "Look": {
+        "tables": "List the server's tables.",
+        "show": "Look inside a table, and see why it is not learning.",
+        "plot": "Chart a table's episodes.",
+        "dashboard": "Watch the tables live, in a browser.",
+        "replay": "Watch a table's hunter fight.",
+    },
+    "Keep": {
+        "export": "Write a table, or only its policy, to a file.",
+        "import": "Bring an exported table back.",
+        "copy": "Make a table with the same values and other settings.",
+        "learn": "Train a table from recorded play.",
+        "delete": "Delete a table for good.",
+    },
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for section in _COMMANDS.values() for name in section]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        module = cmd_name.replace("-", "_") + "_" * keyword.iskeyword(cmd_name)
+        command: click.Command = import_module(f"qport.cli.commands.{module}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in _COMMANDS.items():
+            with formatter.section(title):
+                formatter.write_dl(list(section.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        # gRPC's own log lines would repeat, less clearly, what the error says.
+        os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+        try:
+            return super().invoke(ctx)
+        except QportError as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="qport")
+def main() -> None:
+    """Teach games to play themselves. Start `qport-server` first, or try `qport demo`."""

@@ -1,0 +1,232 @@
+"""`qport compare`."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import count, product
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import click
+import numpy as np
+from click.core import ParameterSource
+from rich.console import Console
+from rich.progress import track
+from rich.table import Table
+from rich.text import Text
+
+from qport.cli.commands.gym import environment_options
+from qport.cli.hunt_options import fight_options
+from qport.cli.options import COUNT, json_option, settings_options
+from qport.envs.by_id import gym_game
+from qport.envs.corridor import CORRIDOR
+from qport.errors import QportError
+from qport.formats.output import whole_file
+from qport.hunt.hunters import load_hunter
+from qport.hunt.monsters import MONSTERS
+from qport.rpc.private_server import private_server
+from qport.schema.settings import Settings, settings_as_json
+from qport.training.compare import curve, greedy_score, scratch_table, side_by_side
+from qport.training.game import Game
+
+_CORRIDOR_STEPS = 1_000
+_EVALUATING_GAMES = 64
+_FIGHT_FLAGS, _GYM_FLAGS = (
+    {"monster", "hunter", "attack", "without"},
+    {"bins", "arguments"},
+)
+
+
+@dataclass
+class Entrant:
+    label: str
+    settings: Settings
+    # For each seed, the greedy score at each checkpoint.
+    scores: list[list[float]] = field(default_factory=list)
+
+
+@click.command("compare")
+@click.argument("game_name", metavar="GAME")
+@click.argument("labels", metavar="[LEARNER[,SETTING=VALUE...]]...", nargs=-1)
+@click.option("--steps", type=COUNT, metavar="N", help="Steps for each run. [default: the game's]")
+@click.option("--seeds", type=COUNT, metavar="N", default=5, help="Runs of each. [default: 5]")
+@click.option(
+    "--seed", type=click.IntRange(0, 2**62), metavar="N", default=0, help="The first seed."
+)
+@click.option(
+    "--episodes", type=COUNT, metavar="N", default=20, help="Episodes behind a score. [default: 20]"
+)
+@click.option(
+    "--points",
+    type=click.IntRange(1, 1_000),
+    metavar="N",
+    default=10,
+    help="Scores along each run. [default: 10]",
+)
+@click.option("--games", type=click.IntRange(1, 65_536), metavar="N", help="Games side by side.")
+@click.option("--max-steps", type=COUNT, metavar="N", help="Cut an episode short here.")
+@environment_options
+@fight_options
+@click.option(
+    "--output", type=click.Path(dir_okay=False, path_type=Path), help="The chart: PNG, SVG or PDF."
+)
+@click.option("--overwrite", is_flag=True, help="Replace the chart if it exists.")
+@json_option
+@click.option("--server", metavar="HOST:PORT", help="[default: QPORT_SERVER, or one of its own]")
+def command(
+    labels: tuple[str, ...],
+    seeds: int,
+    seed: int,
+    episodes: int,
+    points: int,
+    output: Path | None,
+    overwrite: bool,
+    as_json: bool,
+    server: str | None,
+    **described: Any,
+) -> None:
+    """Compare learners or settings on one game: corridor, arena or a Gymnasium id.
+
+    \b
+    qport compare Taxi-v4 --steps 10000
+    qport compare corridor q-learning q-learning,learning-rate=0.5,epsilon=0.3
+    """
+    entrants = [_entrant(label) for label in dict.fromkeys(labels or ("q-learning", "planner"))]
+    game = _game(**described)
+    spread = np.linspace(0, game.steps or 0, points + 1)[1:]
+    checkpoints = sorted({int(steps) for steps in np.ceil(spread)})
+    output = output or next(path for path in _chart_names(game) if not path.exists())
+    kind = output.suffix.lower().lstrip(".")
+    if kind not in ("png", "svg", "pdf"):
+        raise QportError(f"--output is {output}, but must end in .png, .svg or .pdf.")
+    with whole_file(output, overwrite=overwrite) as chart:
+        try:
+            _race(game, entrants, range(seed, seed + seeds), checkpoints, episodes, server)
+        except KeyboardInterrupt:
+            if not (entrants := [entrant for entrant in entrants if entrant.scores]):
+                raise
+            click.echo("Stopped. Here are the runs that finished.", err=True)
+        _draw(game, entrants, checkpoints, chart, kind)
+    if as_json:
+        learners = [vars(one) | {"settings": settings_as_json(one.settings)} for one in entrants]
+        head = {"game": game.name, "steps": checkpoints, "chart": str(output)}
+        click.echo(json.dumps(head | {"learners": learners}))
+    else:
+        Console(highlight=False).print(_table(entrants, checkpoints))
+        click.echo(f"Scores are of the greedy policy, as medians over seeds. Chart: {output}")
+
+
+def _entrant(label: str) -> Entrant:
+    """Read "q-learning,epsilon=0.2" as the game commands read their flags."""
+    learner, *pairs = (part.strip() for part in label.split(","))
+    flags = [f"--{pair.lower().replace('_', '-')}" for pair in (f"learner={learner}", *pairs)]
+    parser = click.command(add_help_option=False)(settings_options(lambda settings: settings))
+    try:
+        settings = parser.main(flags, standalone_mode=False)
+    except click.UsageError as error:
+        raise QportError(
+            f"Cannot read {label!r}: {error.format_message()} Write a learner and then its "
+            "settings, as in q-learning,learning-rate=0.5."
+        ) from None
+    if "seed" in settings:
+        raise QportError(f"{label!r} has a seed, but all learners share theirs. Pass --seed.")
+    return Entrant(label, settings)
+
+
+def _game(
+    game_name: str, steps: int | None, games: int | None, max_steps: int | None, **flags: Any
+) -> Game:
+    context = click.get_current_context()
+    used = {"arena": _FIGHT_FLAGS, "corridor": set()}.get(game_name, _GYM_FLAGS)
+    for option in context.command.params:
+        given = context.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE
+        if given and option.name in flags.keys() - used:
+            raise QportError(f"{game_name} does not use {option.opts[0]}. Leave it out.")
+    if game_name == "corridor":
+        game = replace(CORRIDOR, steps=steps or _CORRIDOR_STEPS)
+    elif game_name == "arena":
+        from qport.hunt.arena import arena_game  # Loads the compiler, which --help does not need.
+
+        hunter = load_hunter(flags["hunter"], flags["monster"], flags["attack"], flags["without"])
+        hunter = replace(hunter, steps=steps or hunter.steps)
+        game = arena_game(MONSTERS[flags["monster"]], hunter)
+    else:
+        game = gym_game(game_name, flags["arguments"], flags["bins"], steps=steps)
+    return replace(game, games=games or game.games, max_steps=max_steps or game.max_steps)
+
+
+def _race(
+    game: Game,
+    entrants: Sequence[Entrant],
+    seeds: range,
+    checkpoints: Sequence[int],
+    episodes: int,
+    server: str | None,
+) -> None:
+    with ExitStack() as stack:
+        server = server or os.environ.get("QPORT_SERVER") or stack.enter_context(private_server())
+        asked = [entrant.settings for entrant in entrants]
+        # Opening every table first finds a refused setting before any time is spent.
+        for entrant in entrants:
+            with scratch_table(game, entrant.settings, server) as session:
+                entrant.settings = session.settings
+                del entrant.settings["seed"]
+        training = stack.enter_context(side_by_side(game, game.games))
+        judging = stack.enter_context(side_by_side(game, min(episodes, _EVALUATING_GAMES)))
+        console, runs = (
+            Console(stderr=True),
+            list(product(seeds, zip(entrants, asked, strict=True))),
+        )
+        for seed, (entrant, settings) in track(
+            runs, "Comparing", console=console, transient=True, disable=not console.is_terminal
+        ):
+            with scratch_table(game, settings | Settings(seed=seed), server) as session:
+                score = partial(greedy_score, judging, session, episodes)
+                entrant.scores.append(curve(training, session, checkpoints, score))
+
+
+def _table(entrants: Sequence[Entrant], checkpoints: Sequence[int]) -> Table:
+    shown = sorted({max(0, len(checkpoints) // part - 1) for part in (10, 5, 2, 1)})
+    table = Table(box=None, pad_edge=False)
+    table.add_column("after steps:", overflow="fold")
+    for title in (*(f"{checkpoints[place]:,}" for place in shown), "worst seed", "best seed"):
+        table.add_column(title, justify="right", no_wrap=True)
+    for entrant in entrants:
+        scores = np.array(entrant.scores)
+        figures = (*np.median(scores, axis=0)[shown], scores[:, -1].min(), scores[:, -1].max())
+        table.add_row(
+            Text(entrant.label.replace(",", ", ")),
+            *(f"{x:,.{4 if abs(x) < 1e3 else 6}g}" for x in figures),
+        )
+    return table
+
+
+def _chart_names(game: Game) -> Iterator[Path]:
+    stem = "compare-" + re.sub(r"[^\w-]+", "-", game.name)
+    return (Path(f"{stem}.{number}.png" if number > 1 else f"{stem}.png") for number in count(1))
+
+
+def _draw(
+    game: Game, entrants: Sequence[Entrant], checkpoints: Sequence[int], file: BinaryIO, kind: str
+) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(8, 4.5), layout="constrained")
+    axes = figure.subplots()
+    for entrant in entrants:
+        low, median, high = np.percentile(entrant.scores, [25, 50, 75], axis=0)
+        (line,) = axes.plot(checkpoints, median, linewidth=2, label=entrant.label)
+        axes.fill_between(checkpoints, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+    seeds = len(entrants[-1].scores)
+    title = f"{game.name}: median and middle half of {seeds} seed{'s' * (seeds > 1)}"
+    axes.set_title(title, loc="left", parse_math=False)
+    axes.set(xlabel="game steps", ylabel="greedy score", xlim=(0, checkpoints[-1]))
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.3)
+    axes.legend(frameon=False)
+    figure.savefig(file, format=kind, dpi=120)

@@ -1,0 +1,48 @@
+"""`qport export`."""
+
+from pathlib import Path
+
+import click
+
+from qport.cli.options import server_option
+from qport.errors import QportError
+from qport.formats.export_writer import write_csv, write_policy, write_table
+from qport.formats.output import whole_file
+from qport.rpc.connection import Connection
+from qport_api.v1.snapshots_pb2 import ExportTableRequest
+from qport_api.v1.snapshots_pb2_grpc import SnapshotServiceStub
+from qport_api.v1.tables_pb2 import GetTableRequest
+
+
+@click.command("export")
+@click.argument("table")
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="A .json file, or a .csv file for a spreadsheet.  [default: TABLE.json]",
+)
+@click.option("--policy", is_flag=True, help="Write only what a game needs in order to play.")
+@click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
+@server_option
+def command(
+    table: str, output: Path | None, policy: bool, overwrite: bool, server: str | None
+) -> None:
+    """Write TABLE as it stands now to a file. Games may go on training it meanwhile.
+
+    `qport import` brings the whole JSON form back. `qport.Policy` plays either JSON form.
+    """
+    path = output or Path(f"{table}.policy.json" if policy else f"{table}.json")
+    as_csv = path.suffix.lower() == ".csv"
+    if policy and as_csv:
+        raise QportError(f"A policy is JSON, and {path} is CSV. Rename it, or leave out --policy.")
+    write = write_csv if as_csv else write_policy if policy else write_table
+    request = ExportTableRequest(table=table, states_only=policy or as_csv)
+    with Connection(server) as connection, connection.once():
+        connection.call(connection.tables.GetTable, GetTableRequest(table=table))
+        with whole_file(path, overwrite=overwrite) as file:
+            replies = SnapshotServiceStub(connection.channel).ExportTable(request)
+            head = next(replies).part.head
+            states = write(file, head, (reply.part for reply in replies))
+    steps = int(head.counters["transitions"])
+    click.echo(f'Wrote {path}: {states:,} states of "{table}", after {steps:,} steps.', err=True)

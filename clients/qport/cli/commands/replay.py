@@ -1,0 +1,108 @@
+"""`qport replay`."""
+
+import re
+import secrets
+from pathlib import Path
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from qport.cli.hunt_options import fight_options
+from qport.cli.options import GameOptions, server_option
+from qport.cli.run import plan_for
+from qport.errors import QportError
+from qport.formats.output import whole_file
+from qport.hunt.facts import ACTIONS, HUNTER_LIFE
+from qport.hunt.hunters import ATTACKS, load_hunter
+from qport.hunt.monsters import MONSTERS
+from qport.rpc.connection import Connection
+from qport.rpc.session import Session
+from qport_api.v1.tables_pb2 import ListRunsRequest
+
+# A minute and a quarter of play. A hunter that needs longer is wandering.
+_LONGEST_FIGHT = 300
+
+
+@click.command("replay")
+@click.argument("table", required=False)
+@fight_options
+@click.option("--seed", type=click.IntRange(min=0), metavar="N", help="Which fight to play.")
+@click.option(
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE.gif",
+    help="Save the fight, rather than play it here.",
+)
+@click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
+@server_option
+def command(
+    table: str | None,
+    seed: int | None,
+    output: Path | None,
+    overwrite: bool,
+    server: str | None,
+    **fight: Any,
+) -> None:
+    """Watch TABLE's hunter fight once. Nothing is learned.
+
+    The monster and the hunter are those that TABLE was trained with, unless flags say otherwise.
+    With no TABLE, the flags name it, as they do for `qport arena`.
+    """
+    # These load the compiler, which --help does not need.
+    from qport.hunt.arena import arena_game
+    from qport.hunt.drawing import play_in_terminal, save_gif
+    from qport.hunt.scene import scenes
+    from qport.hunt.tracker import Seen
+
+    if output and output.suffix.lower() != ".gif":
+        raise QportError(f"{output} would hold a GIF, so its name must end in .gif.")
+    if table:
+        source = click.get_current_context().get_parameter_source
+        trained = _trained_with(table, server)
+        fight |= {
+            flag: trained[flag] for flag in trained if source(flag) == ParameterSource.DEFAULT
+        }
+    monster = MONSTERS[fight["monster"]]
+    hunter = load_hunter(fight["hunter"], monster.name, fight["attack"], fight["without"])
+    options = GameOptions(table=table, evaluate=True, server=server)
+    plan = plan_for(arena_game(monster, hunter), options)
+    seed = secrets.randbelow(10_000) if seed is None else seed
+
+    def choose(seen: Seen) -> int:
+        legal = [name for name, allowed in zip(ACTIONS, seen.legal, strict=True) if allowed]
+        return session.best(seen.observation, legal).action.index
+
+    try:
+        with Session(plan) as session:
+            played = list(scenes(monster, hunter, choose, seed, _LONGEST_FIGHT))
+    except QportError as error:
+        if error.code != "FAILED_PRECONDITION":
+            raise
+        raise QportError(
+            f'Table "{plan.table}" does not have the features and moves of the {hunter.label} '
+            f"hunter against {monster.name}. Pass the --monster and --hunter that trained it."
+        ) from None
+    if output:
+        with whole_file(output, overwrite=overwrite) as file:
+            save_gif(played, file)
+    else:
+        play_in_terminal(played)
+    end = played[-1]
+    lives = end.facts.hunter.life, end.facts.monster.life
+    outcome = "Won" if lives[1] <= 0 else "Lost" if lives[0] <= 0 else "Stopped"
+    lost = HUNTER_LIFE - lives[0]
+    saved = f" Saved to {output}." if output else ""
+    click.echo(
+        f"Seed {seed}: {outcome} after {end.decisions} decisions, {lost:.0f} life lost.{saved}"
+    )
+
+
+def _trained_with(table: str, server: str | None) -> dict[str, Any]:
+    """Read the flags back from the game that first played on the table, or else from its name."""
+    with Connection(server) as connection:
+        runs = connection.call(connection.tables.ListRuns, ListRunsRequest(table=table)).runs
+    game = runs[0].run.game if runs else table
+    choices = {"monster": MONSTERS, "hunter": ["expert"], "attack": ATTACKS}
+    flags = {flag: name for flag in choices for name in choices[flag] if name in game.split("-")}
+    return flags | {"without": re.findall(r"-without-([a-z]+)", game)}

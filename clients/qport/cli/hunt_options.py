@@ -1,0 +1,35 @@
+"""The flags that say who fights whom."""
+
+import click
+
+from qport.cli.options import Command
+from qport.hunt.hunters import ATTACKS
+from qport.hunt.monsters import MONSTERS
+
+_OPTIONS = (
+    click.option(
+        "--monster", type=click.Choice(list(MONSTERS), False), default="barroth", show_default=True
+    ),
+    click.option(
+        "--hunter",
+        metavar="six-state|expert|FILE.py",
+        default="six-state",
+        show_default=True,
+        help="The features and the reward.",
+    ),
+    click.option(
+        "--attack",
+        type=click.Choice(list(ATTACKS), False),
+        help="Swing within 5 blocks, whenever in reach, or once the sword has charged. "
+        "[default: close for six-state, else charged]",
+    ),
+    click.option(
+        "--without", metavar="GROUP", multiple=True, help="Leave out a group of expert features."
+    ),
+)
+
+
+def fight_options(command: Command) -> Command:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command

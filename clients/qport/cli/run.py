@@ -1,0 +1,162 @@
+"""What every game's command does: pick the table, play with a progress bar, and sum up."""
+
+import dataclasses
+import json
+import math
+import re
+import threading
+import time
+from collections.abc import Sequence
+from queue import SimpleQueue
+from typing import Any
+
+import click
+
+from qport.cli.options import GameOptions
+from qport.cli.progress import showing_progress
+from qport.errors import QportError
+from qport.players.recorded import check_unused
+from qport.rpc.connection import Connection
+from qport.rpc.session import Plan, Session
+from qport.schema.settings import Settings, settings_as_json
+from qport.training.game import Game
+from qport.training.loop import AnyEnv, play
+from qport.training.tally import Summary, Tally
+from qport_api.v1.tables_pb2 import ListTablesRequest
+
+_EVALUATION_EPISODES = 100
+
+
+def run_game(game: Game, options: GameOptions, envs: Sequence[AnyEnv] = ()) -> Plan:
+    """Play as the options say, print the summary, and return the plan that was followed.
+
+    `envs` are slow environments to play in place of the game's own, each in a thread.
+    """
+    if envs and options.workers:
+        raise QportError(
+            "This game runs outside qport, so workers cannot start more of it. Leave out --workers."
+        )
+    game = dataclasses.replace(
+        game,
+        games=options.games or (1 if options.local else game.games),
+        max_steps=options.max_steps or game.max_steps,
+    )
+    if options.record:
+        check_unused(options.record)
+    plan = plan_for(game, options)
+    with Session(plan) as opened:
+        news = "is new" if opened.created else f"continues from {opened.transitions:,} steps"
+        if plan.evaluate:
+            news = f"is evaluated after {opened.transitions:,} steps"
+    click.echo(f'Table "{plan.table}" {news}.', err=True)
+    tally = _budget(game, options)
+    try:
+        with showing_progress(tally, "Evaluating" if plan.evaluate else "Training"):
+            if envs:
+                _play_in_threads(game, envs, plan, tally)
+            elif options.workers:
+                from qport.training.workers.team import play_on_workers
+
+                play_on_workers(game, plan, tally, options.workers)
+            else:
+                game.play(plan, tally)
+    except KeyboardInterrupt:
+        click.echo("Stopped. Here is the run so far.", err=True)
+    summary = tally.summary()
+    if options.as_json:
+        head = {"table": plan.table, "created": opened.created, "evaluate": plan.evaluate}
+        settings = {"settings": settings_as_json(opened.settings)}
+        click.echo(json.dumps(head | settings | _as_json(game, summary, plan.evaluate)))
+    else:
+        click.echo(_in_words(game, summary, plan.evaluate))
+    return plan
+
+
+def plan_for(game: Game, options: GameOptions) -> Plan:
+    """Work out which table the options mean, and with what settings."""
+    if options.fresh and options.evaluate:
+        raise QportError("A fresh table has nothing to evaluate. Leave out --fresh or --evaluate.")
+    with Connection(options.server) as connection:
+        tables = connection.call(connection.tables.ListTables, ListTablesRequest()).tables
+    learner = options.settings.get("learner") or game.defaults.get("learner", "q-learning")
+    name = options.table or _plain(f"{game.name}-{learner}")
+    # Fresh tables are numbered NAME.2, NAME.3... and the default name means the last of them.
+    family = [re.fullmatch(re.escape(name) + r"(?:\.(\d+))?", table.name) for table in tables]
+    latest = max((int(member[1] or 1) for member in family if member), default=0)
+    number = latest + 1 if options.fresh else 1 if options.table else latest
+    name += f".{number}" if number > 1 else ""
+    trained = [table.name for table in tables if table.transitions]
+    if options.evaluate and name not in trained:
+        raise QportError(
+            f'There is no trained table "{name}" to evaluate. Train it first, or pass --table with '
+            f"one of the trained tables: {', '.join(trained) or 'there are none yet'}.",
+            "NOT_FOUND",
+        )
+    return Plan(
+        table=name,
+        features=game.features,
+        actions=game.actions,
+        settings=options.settings,
+        defaults=game.defaults | game.learner_defaults.get(learner, Settings()),
+        game=game.name,
+        evaluate=options.evaluate,
+        local=options.local,
+        record=options.record,
+        server=options.server,
+        patience=options.patience,
+    )
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.-]+", "-", name).lstrip("_.-")
+
+
+def _budget(game: Game, options: GameOptions) -> Tally:
+    if options.episodes or options.steps:
+        return Tally(options.episodes, options.steps)
+    if options.evaluate:
+        return Tally(int(min(game.episodes or math.inf, _EVALUATION_EPISODES)))
+    return Tally(game.episodes, game.steps)
+
+
+def _play_in_threads(game: Game, envs: Sequence[AnyEnv], plan: Plan, tally: Tally) -> None:
+    outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
+
+    def play_one(place: int, env: AnyEnv) -> None:
+        try:
+            with Session(plan.for_worker(place)) as session:
+                play([env], session, tally, game.figures, game.max_steps)
+        except BaseException as error:
+            outcomes.put(error)
+        else:
+            outcomes.put(None)
+
+    # Daemons, because Ctrl-C cannot reach a thread. The caller closes the environments.
+    for place, env in enumerate(envs):
+        threading.Thread(target=play_one, args=(place, env), daemon=True).start()
+    try:
+        for _ in envs:
+            while outcomes.empty():  # An untimed wait can miss Ctrl-C.
+                time.sleep(0.05)
+            if error := outcomes.get():
+                raise error
+    finally:
+        tally.stop()
+
+
+def _as_json(game: Game, summary: Summary, evaluation: bool) -> dict[str, Any]:
+    fields = dataclasses.asdict(summary)
+    figures = fields.pop("figures")
+    if not evaluation:
+        del fields["unseen_share"]
+    return fields | {key: figures.get(name) for name, key in game.figures.items()}
+
+
+def _in_words(game: Game, summary: Summary, evaluation: bool) -> str:
+    lines = []
+    for key, value in _as_json(game, summary, evaluation).items():
+        if value is not None:
+            style = ".1%" if key.endswith(("_rate", "_share")) else ",.6g"
+            shown = format(value, "," if isinstance(value, int) else style)
+            lines.append(f"{key.replace('_', ' '):<16}{shown:>12}")
+    return "\n".join(lines)

@@ -1,1 +1,0 @@
-"""One module for each subcommand of `qport`, and the parts that they share."""

@@ -1,0 +1,1 @@
+"""Environments as games: the corridor, and Gymnasium's with settings that suit them."""

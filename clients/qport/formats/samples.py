@@ -1,0 +1,67 @@
+"""Observations with their right answers, for checking a policy's reader in another language."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from qport.formats.export_reader import States
+from qport.schema.observations import Name
+from qport_api.features import StateSpace
+from qport_api.policy import probabilities
+from qport_api.v1.learner_pb2 import Feature
+from qport_api.v1.snapshots_pb2 import SnapshotHead
+
+_LEARNED_STATES = 3
+
+
+class Samples:
+    """A few learned states and one that is likely unseen, each at both ends of its bins."""
+
+    def __init__(self, head: SnapshotHead) -> None:
+        self._head = head
+        self._stranger: Name = tuple(size - 1 for size in StateSpace(head.features).sizes) or "?"
+        self._learned: dict[Name, list[float]] = {}
+        self._strangers_values = [0.0] * len(head.actions)
+
+    def watch(self, states: States) -> None:
+        names, values = states.names, states.cells[:, 0]
+        for place in range(min(len(names), _LEARNED_STATES - len(self._learned))):
+            name = names[place] if isinstance(names, list) else tuple(names[place].tolist())
+            self._learned[name] = values[place].tolist()
+        if not isinstance(names, list):
+            for place in np.flatnonzero((names == self._stranger).all(axis=1)).tolist():
+                self._strangers_values = values[place].tolist()
+        elif self._stranger in names:
+            self._strangers_values = values[names.index(str(self._stranger))].tolist()
+
+    def answered(self) -> Iterator[dict[str, Any]]:
+        features, actions = self._head.features, self._head.actions
+        for name, values in (self._learned | {self._stranger: self._strangers_values}).items():
+            # The second sample of a state forbids its best action.
+            forbidden = int(np.argmax(values)) if len(actions) > 1 else None
+            for second in (False, True):
+                legal = [not (second and action == forbidden) for action in range(len(actions))]
+                observation: Any = name
+                if not isinstance(name, str):
+                    observation = {
+                        feature.name: _end_of_bin(feature, number, top=second)
+                        for feature, number in zip(features, name, strict=True)
+                    }
+                yield {
+                    "observation": observation,
+                    "legal": [action for action, ok in zip(actions, legal, strict=True) if ok],
+                    "state": name,
+                    "probabilities": probabilities(values, legal, self._head.softmax),
+                }
+
+
+def _end_of_bin(feature: Feature, number: int, *, top: bool) -> float:
+    """Return a bin's lowest or highest value. An open-ended bin gives the one end that it has."""
+    edges = feature.bins.edges
+    if feature.count:
+        return number
+    if number == 0 or (top and number < len(edges)):
+        return math.nextafter(edges[number], -math.inf)
+    return edges[number - 1]

@@ -1,1 +1,0 @@
-"""Gymnasium environments as games: their features, and settings that suit them."""

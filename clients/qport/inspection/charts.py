@@ -1,0 +1,102 @@
+"""Writes tables' episodes as a chart, or as CSV."""
+
+import csv
+import io
+import math
+from collections.abc import Mapping
+from typing import BinaryIO
+
+import numpy as np
+
+from qport.formats.output import text_cell
+from qport.inspection.curves import Curves
+from qport_api.features import show_number
+
+_MOST_POINTS = 5_000
+_STYLE = {
+    "text.parse_math": False,  # A "$" in a name is a dollar.
+    "svg.fonttype": "none",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.alpha": 0.25,
+    "axes.titlelocation": "left",
+    "axes.titlesize": "medium",
+    "axes.formatter.useoffset": False,
+}
+
+
+def measure_names(tables: Mapping[str, Curves]) -> list[str]:
+    return list(dict.fromkeys(name for curves in tables.values() for name in curves.measures))
+
+
+def draw(
+    tables: Mapping[str, Curves],
+    file: BinaryIO,
+    *,
+    image_format: str,
+    selected: str,
+    window: int | None,
+    by_steps: bool,
+) -> None:
+    """Draw a panel for each measure, with a colour for each table."""
+    # A bare Figure needs no display. It loads here so that CSV need not wait for it.
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+    from matplotlib.lines import Line2D
+    from matplotlib.ticker import MaxNLocator
+
+    names = measure_names(tables)
+    window = window or min(curves.usual_window for curves in tables.values())
+    per_point = {table: curves.episodes_per_point(_MOST_POINTS) for table, curves in tables.items()}
+    columns = 1 if len(names) <= 3 else 2 if len(names) <= 12 else 4
+    rows = math.ceil(len(names) / columns)
+    with rc_context(_STYLE):  # type: ignore[arg-type]
+        figure = Figure((max(9, 5.5 * columns), 1 + 2.3 * rows), dpi=120, layout="constrained")
+        for place, name in enumerate(names):
+            panel = figure.add_subplot(
+                rows, columns, place + 1, sharex=next(iter(figure.axes), None)
+            )
+            panel.set_title(name.replace("_", " "))
+            for colour, (table, curves) in enumerate(tables.items()):
+                if name in curves.measures:
+                    line = curves.line(name, window, per_point[table])
+                    x = line.transitions if by_steps else line.episodes
+                    size, alpha = (7, 0.5) if len(x) < 200 else (4, 0.25)
+                    panel.plot(x, line.raw, f"C{colour % 10}.", mew=0, ms=size, alpha=alpha)
+                    panel.plot(x, line.smoothed, f"C{colour % 10}", linewidth=1.8, zorder=3)
+            panel.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+            panel.xaxis.set_major_formatter("{x:,.0f}")
+            if place >= len(names) - columns:
+                panel.set_xlabel("steps learned" if by_steps else "episode")
+        if len(tables) > 1:
+            handles = [Line2D([], [], color=f"C{colour}") for colour in range(len(tables))]
+            figure.axes[0].legend(handles, list(tables), frameon=False)
+        title = f"{next(iter(tables))}: {selected}" if len(tables) == 1 else selected.capitalize()
+        figure.suptitle(title, x=0.01, ha="left", fontweight="bold")
+        most = max(per_point.values())
+        dots = f"means of up to {most:,} episodes" if most > 1 else "episodes"
+        caption = f"Dots are {dots}. Lines are the mean of the last {window:,}."
+        figure.supxlabel(caption, x=0.01, ha="left", fontsize="small", color="dimgray")
+        figure.savefig(file, format=image_format)
+
+
+def write_csv(tables: Mapping[str, Curves], file: BinaryIO) -> None:
+    names = measure_names(tables)
+    text = io.TextIOWrapper(file, "utf-8", newline="")
+    writer = csv.writer(text)
+    counts = ["episode", "episodes", "terminated", "abandoned", "steps_learned"]
+    writer.writerow(["table", "run", "game", "evaluation", *counts, *map(text_cell, names)])
+    for table, curves in tables.items():
+        columns = [curves.first_episodes, curves.counts, curves.terminated, curves.abandoned]
+        columns.append(curves.transitions.round())
+        columns += [curves.measures.get(name, np.nan * curves.counts) for name in names]
+        numbers, start = np.column_stack(columns), 0
+        for run in curves.runs:
+            label = [text_cell(table), run.number, text_cell(run.run.game), int(run.evaluation)]
+            writer.writerows(
+                [*label, *("" if math.isnan(number) else show_number(number) for number in row)]
+                for row in numbers[start : start + len(run.episodes)].tolist()
+            )
+            start += len(run.episodes)
+    text.detach()

@@ -1,3 +1,0 @@
-"""Acting locally: a game chooses from a copy of the policy, and teaches in the background."""
-
-from qport.local.player import LocalPlayer as LocalPlayer

@@ -1,0 +1,1 @@
+"""A player takes what a game saw, and gives its next action."""

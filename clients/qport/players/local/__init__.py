@@ -1,0 +1,3 @@
+"""Acting locally: a game chooses from a copy of the policy, and teaches in the background."""
+
+from qport.players.local.player import LocalPlayer as LocalPlayer

@@ -1,0 +1,1 @@
+"""The way to the server: channels, sessions, requests, and streams that resend."""

@@ -1,0 +1,107 @@
+"""An open table, and how this client means to play on it."""
+
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+from qport.errors import QportError
+from qport.rpc.connection import PATIENCE, Connection
+from qport.schema.observations import Reader
+from qport.schema.settings import (
+    Features,
+    Settings,
+    features_to_wire,
+    settings_from_wire,
+    settings_to_wire,
+)
+from qport_api.v1 import learner_pb2 as pb
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """All that it takes to open a session, in this process or another."""
+
+    table: str
+    features: Features
+    actions: Sequence[str]
+    settings: Settings = field(default_factory=Settings)
+    # For a new table, where `settings` is silent and the learner uses them.
+    defaults: Settings = field(default_factory=Settings)
+    game: str = ""
+    run: int = field(default_factory=lambda: 1 + secrets.randbelow(2**32))
+    evaluate: bool = False
+    local: bool = False
+    record: Path | None = None
+    server: str | None = None
+    patience: float = PATIENCE
+
+    def for_worker(self, worker: int) -> "Plan":
+        """Return the plan for one of several who share this run, with a seed of its own."""
+        if (seed := self.settings.get("seed")) is None:
+            return self
+        own_seed = (seed + worker * 0x9E3779B97F4A7C15) % 2**64
+        return replace(self, settings=self.settings | Settings(seed=own_seed))
+
+
+class Session:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        if isinstance(plan.actions, str) or not all(isinstance(name, str) for name in plan.actions):
+            raise QportError(
+                f'The actions are {plan.actions!r}, but must be names, as in ["left", "right"].'
+            )
+        self._request = pb.OpenTableRequest(
+            table=str(plan.table),
+            features=features_to_wire(plan.features),
+            actions=plan.actions,
+            settings=settings_to_wire(plan.settings),
+            defaults=settings_to_wire(plan.defaults),
+            must_exist=plan.evaluate,
+        )
+        self.seed = plan.settings.get("seed")
+        self.run = pb.Run(id=plan.run, game=plan.game)
+        self.reader = Reader(self._request.features, plan.actions)
+        self.connection = Connection(plan.server, plan.patience)
+        try:
+            opened = self.connection.call(self.connection.learner.OpenTable, self._request)
+            if plan.evaluate and not opened.transitions:
+                raise QportError(
+                    f'Table "{plan.table}" has learned nothing yet, so there is nothing to '
+                    "evaluate. Train it first.",
+                    "NOT_FOUND",
+                )
+        except BaseException:
+            self.close()
+            raise
+        self.created, self.transitions = opened.created, opened.transitions
+        self.settings = settings_from_wire(opened.settings)
+
+    def register(self) -> int:
+        """Return a new client id, to stamp requests with."""
+        request = pb.OpenTableRequest(must_exist=True, register_client=True)
+        request.MergeFrom(self._request)
+        return self.connection.call(self.connection.learner.OpenTable, request).client_id
+
+    def observation(self, observation: object, legal: object = None) -> pb.Observation:
+        state, mask = self.reader.observation(observation), self.reader.legal(legal)
+        allowed = [action for action, is_legal in enumerate(mask or ()) if is_legal]
+        if isinstance(state, str):
+            return pb.Observation(key=state, legal_actions=allowed)
+        return pb.Observation(features=state, legal_actions=allowed)
+
+    def best(self, observation: object, legal: object = None) -> pb.SelectActionResponse:
+        """Ask what the learned policy does here. Nothing is learned."""
+        seen = self.observation(observation, legal)
+        request = pb.SelectActionRequest(table=self.plan.table, observation=seen, greedy=True)
+        return self.connection.call(self.connection.learner.SelectAction, request)
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,1 @@
+"""Runs the loop for Gymnasium environments: budgets, workers and comparisons."""

@@ -1,0 +1,165 @@
+"""Plays any Gymnasium environment on a table, until the budget is spent.
+
+An observation holds the features' numbers, or is a key. Three things are read from `info`:
+"action_mask" (the legal actions), "abandoned" (the game broke), and on an episode's last step,
+the figures asked for.
+"""
+
+from collections import deque
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+import numpy as np
+from gymnasium import Env
+from gymnasium.vector import AutoresetMode, VectorEnv
+
+from qport.errors import QportError
+from qport.players.player import Player, open_player
+from qport.players.vector import Crowd
+from qport.rpc.session import Session
+from qport.training.tally import Tally
+from qport.training.vector_steps import read_step
+from qport_api.columns import Bools, Ints
+from qport_api.endings import ABANDONED, RUNNING, TERMINATED, TRUNCATED
+
+AnyEnv = Env[Any, Any]
+AnyVectorEnv = VectorEnv[Any, Any, Any]
+
+
+def play(
+    envs: Sequence[AnyEnv] | Sequence[AnyVectorEnv],
+    session: Session,
+    tally: Tally,
+    figures: Collection[str] = (),
+    max_steps: int | None = None,
+) -> None:
+    """Play the environments in turn. Vector ones must apply `max_steps` themselves."""
+    player: Crowd | Player
+    turn: Callable[[int, Any], Iterator[bool]]
+    if vectors := [env for env in envs if isinstance(env, VectorEnv)]:
+        player = Crowd(session, [env.num_envs for env in vectors])
+        turn = partial(_play_vector, player, session, tally, figures)
+    else:
+        player = open_player(session)
+        turn = partial(_play_single, player, session, tally, figures, max_steps)
+    with closing(player):
+        try:
+            _in_turn([turn(place, env) for place, env in enumerate(envs)])
+        finally:
+            tally.unseen += player.unseen
+
+
+def _in_turn(games: list[Iterator[bool]]) -> None:
+    while len(games) > 1:
+        games = [game for game in games if next(game, False)]
+    for game in games:
+        deque(game, maxlen=0)
+
+
+def _seed(session: Session, place: int) -> int | None:
+    """Give each environment a seed that runs with nearby seeds do not share."""
+    if session.seed is None:
+        return None
+    purpose = [session.seed, place, session.plan.evaluate]
+    return int(np.random.SeedSequence(purpose).generate_state(1)[0])
+
+
+def _play_single(
+    player: Player,
+    session: Session,
+    tally: Tally,
+    figures: Collection[str],
+    max_steps: int | None,
+    place: int,
+    env: AnyEnv,
+) -> Iterator[bool]:
+    read, step, seed = session.reader.observation, player.step, _seed(session, place)
+    first_action = int(getattr(env.action_space, "start", 0))
+    while tally.start():
+        observation, info = env.reset(seed=seed)
+        seed, score, steps, ending = None, 0.0, 0, RUNNING
+        action = step(place, read(observation), 0.0, RUNNING, _mask(info), None)
+        while ending == RUNNING:
+            yield True
+            if tally.steps >= tally.step_budget:
+                return
+            observation, earned, terminated, truncated, info = env.step(first_action + action)
+            if info and info.get("abandoned"):
+                step(place, None, 0.0, ABANDONED, None, None)
+                tally.abandon()
+                break
+            reward = float(earned)
+            score += reward
+            steps += 1
+            if terminated or truncated or steps == max_steps:
+                ending = TERMINATED if terminated else TRUNCATED
+                named = {name: float(info[name]) for name in figures if name in info}
+                state = None if terminated else read(observation)
+                step(place, state, reward, ending, None if terminated else _mask(info), named)
+                tally.finish(score, steps, named)
+            else:
+                action = step(
+                    place, read(observation), reward, RUNNING, _mask(info) if info else None, None
+                )
+            tally.steps += 1
+
+
+def _mask(info: dict[str, Any]) -> list[bool] | None:
+    return np.asarray(info["action_mask"], bool).tolist() if "action_mask" in info else None
+
+
+def _play_vector(
+    crowd: Crowd,
+    session: Session,
+    tally: Tally,
+    figures: Collection[str],
+    place: int,
+    env: AnyVectorEnv,
+) -> Iterator[bool]:
+    if env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP) != AutoresetMode.NEXT_STEP:
+        raise QportError(
+            f"The environment's autoreset mode is {env.metadata['autoreset_mode']}, but qport "
+            "needs each episode's true last observation. Use AutoresetMode.NEXT_STEP, the default."
+        )
+    group, size = crowd.groups[place], env.num_envs
+    first_action = int(getattr(env.single_action_space, "start", 0))
+    observations, info = env.reset(seed=_seed(session, place))
+    step = observations, np.zeros(size), np.zeros(size, bool), np.zeros(size, bool), info
+    # The environment's games that are still being played. The others idle, unreported.
+    playing = np.arange(size)
+    while True:
+        entries = read_step(step, session.plan, figures)
+        if (kept := _within_budget(group.running, tally)) is not None:
+            group.keep(kept)
+            playing = playing[kept]
+        if not len(playing):
+            return
+        crowd.send(group, entries if len(playing) == size else entries.only(playing))
+        yield True
+        was_running = group.running
+        sent, finished = crowd.receive()
+        if sent.abandoned is not None:
+            tally.abandon(int(sent.abandoned.sum()))
+            tally.steps -= int((sent.abandoned & was_running).sum())
+        if len(finished):
+            named = {name: values[finished] for name, values in sent.figures.items()}
+            tally.finish_many(group.scores[finished], group.steps[finished], named)
+        actions = group.actions
+        if len(playing) < size:
+            idle = np.zeros(size, np.int64)
+            actions = idle if entries.legal is None else entries.legal.argmax(axis=1)
+            actions[playing] = group.actions
+        step = env.step(actions + first_action if first_action else actions)
+
+
+def _within_budget(running: Bools, tally: Tally) -> Ints | None:
+    """Count the next step in. Return which games may take it, or None if all may."""
+    stepping = int(np.count_nonzero(running))
+    steps = int(min(stepping, max(0, tally.step_budget - tally.steps)))
+    tally.steps += steps
+    starts = tally.start(len(running) - stepping)
+    if steps + starts == len(running):
+        return None
+    return np.sort(np.append(np.flatnonzero(running)[:steps], np.flatnonzero(~running)[:starts]))

@@ -1,0 +1,92 @@
+"""Walks through a table's states in slices so short that games do not notice."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from qport_api import limits
+from qport_api.columns import Bools, Floats, Ints
+from qport_api.v1.tables_pb2 import BinSpan
+from qport_server.errors import invalid, past_limit
+from qport_server.hosting.writer import Host
+from qport_server.learners.base import VALUES, VISITS
+from qport_server.table.table import Table
+
+_SLICE_SECONDS = 0.0004
+_PAUSE_SECONDS = 0.001
+_FEWEST_STATES = 32
+
+
+class Slice:
+    """Some states of a table, to be read only during the job that made it."""
+
+    def __init__(self, table: Table, numbers: Ints) -> None:
+        self.table, self.numbers = table, numbers
+
+    def bins(self) -> Ints:
+        """states x features."""
+        return self.table.naming.bins(self.table.states.names(self.numbers))
+
+    def layer(self, layer: int) -> Floats:
+        """actions x states, because numpy is slow to reduce short rows."""
+        cells: Floats = self.table.cells.rows.take(self.numbers, axis=0)[:, layer].T.copy()
+        return cells
+
+    def tried_values(self) -> Floats:
+        """actions x states, with -inf for an action never tried there, which may be illegal."""
+        return np.where(self.layer(VISITS) > 0, self.layer(VALUES), -np.inf)
+
+    def visits(self) -> Floats:
+        visits: Floats = self.layer(VISITS).sum(axis=0)
+        return visits
+
+    def within(self, spans: Sequence[BinSpan]) -> "Slice":
+        if not spans:
+            return self
+        bins, kept = self.bins(), np.ones(len(self.numbers), bool)
+        for span in spans:
+            kept &= (span.start <= bins[:, span.feature]) & (bins[:, span.feature] < span.stop)
+        return self.only(kept)
+
+    def only(self, kept: Bools) -> "Slice":
+        return Slice(self.table, self.numbers[kept])
+
+
+async def scan(host: Host, look: Callable[[Slice], None]) -> None:
+    """Show `look` each state that the table has now."""
+
+    def job(start: int, stop: int, table: Table) -> float:
+        began = time.perf_counter()
+        # A failed write takes the newest states back.
+        look(Slice(table, np.arange(start, min(stop, len(table.states) + 1))))
+        return time.perf_counter() - began
+
+    start, size = 1, _FEWEST_STATES
+    end = 1 + await host.read(lambda table: len(table.states))
+    while start < end:
+        seconds = await host.read(partial(job, start, min(start + size, end)))
+        start += size
+        size = max(_FEWEST_STATES, size * (3 if seconds < _SLICE_SECONDS else 1) // 2)
+        await give_way()
+
+
+async def give_way() -> None:
+    """Answering a game takes several turns of the event loop, so leave it more than one."""
+    await asyncio.sleep(_PAUSE_SECONDS)
+
+
+def check_features(table: Table, positions: Sequence[int]) -> None:
+    count = len(table.spec.features)
+    if len(positions) > 2 * limits.FEATURES:
+        raise past_limit(
+            f"The request names features {len(positions):,} times, and the limit is "
+            f"{2 * limits.FEATURES:,}. One span for each feature is enough."
+        )
+    if (highest := max(positions, default=-1)) >= count:
+        raise invalid(
+            f'There is no feature {highest}: table "{table.name}" has {count}, numbered from 0. '
+            "GetTable lists them."
+        )

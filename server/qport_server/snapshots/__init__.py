@@ -1,0 +1,1 @@
+"""Moves whole tables: export, import and copy."""

@@ -1,0 +1,198 @@
+"""Builds a table from a snapshot's parts, trusting none of them: people edit these files."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from qport_api import limits
+from qport_api.columns import Floats, Ints, Words
+from qport_api.features import show_number
+from qport_api.settings import learner_name
+from qport_api.v1 import learner_pb2
+from qport_api.v1 import snapshots_pb2 as pb
+from qport_server.capacity import Capacity
+from qport_server.errors import Refusal, invalid, listed, past_limit, quoted
+from qport_server.learners.base import LARGEST, VISITS
+from qport_server.snapshots.export import COUNTERS, RUN_COLUMNS, Snapshot
+from qport_server.steps import decode
+from qport_server.table import history, specs
+from qport_server.table.table import Table
+
+_LARGEST_COUNT = 2**53
+
+
+class Builder:
+    def __init__(self, head: pb.SnapshotHead, capacity: Capacity) -> None:
+        request = learner_pb2.OpenTableRequest(
+            table=head.table, features=head.features, actions=head.actions, settings=head.settings
+        )
+        specs.check_request(request)
+        self._table = table = Table.new(specs.new_spec(request), capacity)
+        self._model: defaultdict[str, list[Floats]] = defaultdict(list)
+        self._model_bytes = 0
+        self._layers = list(head.layers)
+        for name, value in head.counters.items():
+            if name not in COUNTERS:
+                raise invalid(f"There is no counter {quoted(name)}. Leave it out.")
+            for _, fault in _faults(np.array([value]), counts=not name.endswith("_reward")):
+                raise invalid(f"The counter {name} {fault}")
+            table.counters[COUNTERS[name]] = value
+
+    def check_fits(self, head: pb.SnapshotHead) -> None:
+        """Refuse a head that describes another learner than its settings name."""
+        learner = self._table.learner
+        if (tuple(head.layers), head.softmax) != (learner.layer_names, learner.softmax):
+            raise invalid(
+                f"The layers are {listed(head.layers)} with softmax {head.softmax}, but the "
+                f"learner {learner_name(self._table.spec.settings.algorithm)} has "
+                f"{listed(learner.layer_names)} with softmax {learner.softmax}. To change the "
+                "learner, import the table as it was exported, then use `qport copy`."
+            )
+
+    def add(self, part: pb.SnapshotPart) -> None:
+        match part.WhichOneof("part"):
+            case "run":
+                self._add_run(part.run)
+            case "model":
+                self._add_model(part.model)
+            case "states":
+                self._add_states(part.states)
+            case "head":
+                raise invalid("The snapshot has a second head. Send one, as the first part.")
+
+    def finish(self) -> Table:
+        table = self._table
+        model = {name: np.concatenate(self._model.pop(name)) for name in list(self._model)}
+        try:
+            table.learner.restore(model, table.cells.used)
+        except ValueError as error:
+            raise invalid(
+                f"The learner's model does not fit the table: {error}. Leave the model and the "
+                "order of the states as they were exported."
+            ) from None
+        return table
+
+    def adopt(self) -> Table:
+        """Finish a table whose values and visits came from another learner."""
+        table = self._table
+        try:
+            table.learner.adopt(table.cells.used)
+        except ValueError as error:
+            raise _cannot_adopt(table.spec.settings.algorithm, error) from None
+        return table
+
+    def _add_states(self, states: pb.SnapshotStates) -> None:
+        table, actions = self._table, self._table.spec.actions
+        first, names = len(table.states) + 1, self._names(states)
+        shape = len(names), len(self._layers), len(actions)
+        cells = decode.required("cells", states.cells, int(np.prod(shape)), float).reshape(shape)
+        for layer, name in enumerate(self._layers):
+            for (entry, action), fault in _faults(cells[:, layer], counts=layer == VISITS):
+                raise invalid(
+                    f"In the {name} of state {first + entry:,}, the number for "
+                    f"{quoted(actions[action])} {fault}"
+                )
+        numbers = table.find_states(names, np.zeros(len(names), np.uint8), 1, add=True)
+        for entry in np.flatnonzero(numbers != np.arange(first, first + len(names))):
+            raise invalid(
+                f"State {first + entry:,} is the same as state {numbers[entry]:,}, but each may "
+                "be listed only once. Remove one of them."
+            )
+        table.cells.used[first:, : len(self._layers)] = cells
+
+    def _names(self, states: pb.SnapshotStates) -> Words:
+        naming, first = self._table.naming, len(self._table.states) + 1
+        sizes = naming.space.sizes
+        if states.keys if sizes else states.bins:
+            raise decode.misfit(self._table, len(states.bins), len(states.keys))
+        if not sizes:
+            if len(states.keys) > limits.ENTRIES:
+                raise past_limit(f"A part may hold {limits.ENTRIES:,} keys. Split it into several.")
+            return naming.of_keys(states.keys, np.zeros(len(states.keys), np.uint8), 1)
+        whole = len(states.bins) - len(states.bins) % len(sizes)
+        bins = decode.required("bins", states.bins, whole, np.int64).reshape(-1, len(sizes))
+        for entry, position in np.argwhere(bins >= sizes):
+            raise invalid(
+                f"State {first + entry:,} has {bins[entry, position]} for the feature "
+                f"{quoted(naming.space.names[position])}, whose values or bins are numbered from "
+                f"0 to {sizes[position] - 1}. Correct the state or the feature."
+            )
+        return naming.of_bins(bins)
+
+    def _add_model(self, column: pb.SnapshotColumn) -> None:
+        values = np.array(column.values, float)
+        for _, fault in _faults(values, counts=False):
+            raise invalid(f"A number in the model's column {quoted(column.name)} {fault}")
+        self._model_bytes += column.ByteSize()
+        if self._model_bytes > self._table.capacity.table_megabytes * 2**20:
+            raise past_limit(
+                f"The learner's model takes more than {self._table.capacity.table_megabytes:,} "
+                "megabytes. Raise the server's --max-table-megabytes."
+            )
+        self._model[column.name].append(values)
+
+    def _add_run(self, run: pb.SnapshotRun) -> None:
+        label, figures = decode.read_run(run.run, run.evaluation), [f.name for f in run.figures]
+        specs.check_names("figure", figures, limits.FIGURES)
+        columns = [(name, getattr(run, name)) for name in RUN_COLUMNS]
+        for figure in run.figures:
+            columns.append((f"sums of {quoted(figure.name)}", figure.sums))
+            columns.append((f"counts of {quoted(figure.name)}", figure.counts))
+        rows = np.column_stack(
+            [
+                decode.required(f"{name} of run {label.id}", values, len(run.episodes), float)
+                for name, values in columns
+            ]
+        )
+        for (name, _), column in zip(columns, rows.T, strict=True):
+            for _, fault in _faults(column, counts=name in ("episodes", "terminated", "abandoned")):
+                raise invalid(f"A number in the {name} of run {label.id} {fault}")
+        ended = rows[:, history.TERMINATED] + rows[:, history.ABANDONED]
+        restored = self._table.history.run(label)
+        if restored.totals.any():
+            raise invalid(f"Run {label.id} is listed twice. Remove one of them.")
+        if (ended > rows[:, history.EPISODES]).any() or not restored.restore(rows, figures):
+            raise invalid(
+                f"The episodes of run {label.id} do not add up. Leave the run as it was exported, "
+                "or remove all of it."
+            )
+
+
+def copy(snapshot: Snapshot, request: pb.CopyTableRequest, capacity: Capacity) -> Table:
+    head, old = snapshot.head, snapshot.head.settings
+    wanted = learner_pb2.OpenTableRequest(
+        table=request.new_table, actions=head.actions, settings=request.settings, defaults=old
+    )
+    specs.check_request(wanted)
+    other_learner = request.settings.algorithm not in (0, old.algorithm)
+    if other_learner:
+        if head.softmax:
+            raise _cannot_adopt(request.settings.algorithm, "these are preferences, not returns")
+        wanted.defaults.CopyFrom(learner_pb2.Settings(discount=old.discount, seed=old.seed))
+        snapshot.keep_layers(VISITS + 1)
+    head.table, head.counters["scheduled"] = request.new_table, 0
+    head.settings.CopyFrom(specs.new_spec(wanted).settings)
+    builder = Builder(head, capacity)
+    for part in snapshot.parts():
+        builder.add(pb.SnapshotPart.FromString(part))
+    return builder.adopt() if other_learner else builder.finish()
+
+
+def _cannot_adopt(algorithm: learner_pb2.Algorithm.ValueType, reason: object) -> Refusal:
+    return invalid(
+        f"The learner {learner_name(algorithm)} cannot go on from this table's values: {reason}. "
+        "Train a new table, or teach one from a recording with `qport learn`."
+    )
+
+
+def _faults(numbers: Floats, *, counts: bool) -> Iterator[tuple[Ints, str]]:
+    """Yield where each number is that no table can hold, and the end of a sentence about it."""
+    if counts:
+        wrong = numbers != np.clip(numbers, 0, _LARGEST_COUNT).round()
+        rule = f"a whole number from 0 to {_LARGEST_COUNT:,}"
+    else:
+        wrong = ~(np.abs(numbers) <= LARGEST)
+        rule = f"a finite number between -{LARGEST} and {LARGEST}"
+    for at in np.argwhere(wrong):
+        yield at, f"is {show_number(numbers[*at])}, but must be {rule}. Correct it."

@@ -1,0 +1,1 @@
+"""Brings the server up, and takes it down."""

@@ -1,0 +1,1 @@
+"""Turns the requests of games into checked transitions, and answers them."""

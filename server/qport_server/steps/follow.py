@@ -1,0 +1,64 @@
+"""Keeps a client's copy of the policy up to date, by sending it the states that changed."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qport_api.columns import pack
+from qport_api.settings import learner_name
+from qport_api.v1 import learner_pb2 as pb
+from qport_server.errors import invalid
+from qport_server.learners.base import VALUES, VISITS
+from qport_server.table.table import Table
+
+_BYTES_A_REPLY = 2**20
+# The longest keys make a reply 14 times as large, which is still within a message's limit.
+_USUAL_KEY_BYTES = 60
+
+
+class Follower:
+    def __init__(self, table: Table, greedy: bool) -> None:
+        if not greedy and not table.learner.tolerates_staleness:
+            raise invalid(
+                f'Table "{table.name}" uses {learner_name(table.spec.settings.algorithm)}, which '
+                "learns wrongly from actions that a stale policy chose. Play without acting "
+                "locally, or use another learner."
+            )
+        self._table, self._greedy = table, greedy
+        name_bytes = 4 * len(table.spec.features) or _USUAL_KEY_BYTES
+        self._state_bytes = name_bytes + 2 * 8 * len(table.spec.actions)
+        # States from here up have never been sent. Of the others, these have changed since.
+        self._first_unsent = 1
+        self._changed: set[int] = set()
+        table.cells.watchers.append(self._note)
+
+    def close(self) -> None:
+        # A new list, since a commit in another thread may be going through the old one.
+        cells = self._table.cells
+        cells.watchers = [watcher for watcher in cells.watchers if watcher != self._note]
+
+    def changes(self) -> bytes:
+        """Return a serialized PolicyChanges with what was stored since the last one."""
+        table = self._table
+        room = max(1, _BYTES_A_REPLY // self._state_bytes)
+        # Unsent states go first, or a busy table's changes could hold them back for ever.
+        unsent = range(self._first_unsent, table.cells.size)[:room]
+        changed = [self._changed.pop() for _ in range(min(room - len(unsent), len(self._changed)))]
+        self._first_unsent += len(unsent)
+        states = np.array([*changed, *unsent], np.int64)
+        names, cells = table.states.names(states), table.cells.rows[states]
+        keyed = not table.spec.features
+        summary = pb.PolicyChanges(
+            keys=table.naming.keys(names) if keyed else None,
+            epsilon=0.0 if self._greedy else table.epsilon,
+            softmax=table.learner.softmax,
+            more=bool(self._changed) or self._first_unsent < table.cells.size,
+        )
+        return summary.SerializeToString() + pack(
+            pb.PolicyChanges,
+            bins=None if keyed else table.naming.bins(names),
+            values=cells[:, VALUES if self._greedy else table.learner.explores_by],
+            visits=cells[:, VISITS],
+        )
+
+    def _note(self, states: NDArray[np.uint32]) -> None:
+        self._changed.update(states[(states > 0) & (states < self._first_unsent)].tolist())

@@ -1,0 +1,175 @@
+"""Growable arrays that remember which of their rows changed. All that a table knows is in them."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from qport_api.jit import compiled, in_place, inlined
+
+# A linked list of changed rows: marks[0] is its head, and marks[row + 1] is 0 for a clean row.
+Marks = NDArray[np.int32]
+# A change is the sheet's size, its row width in words, a count, the row numbers, then the rows.
+Change = NDArray[np.uint32]
+_HEADER = 3
+_END = -1
+
+
+@inlined
+def touch(marks: Marks, row: int) -> None:
+    """Note that a row changed, so that it is stored before the next reply."""
+    if marks[row + 1] == 0:
+        marks[row + 1] = marks[0] if marks[0] else _END
+        marks[0] = row + 1
+
+
+class Sheet:
+    """`rows[:size]` is in use, and the rows beyond it are zero. A row is whole 32-bit words."""
+
+    def __init__(self, shape: tuple[int, ...], dtype: DTypeLike) -> None:
+        self.size = self._stored_size = 0
+        self.marks: Marks = np.zeros(2, np.int32)
+        # Each is told the numbers of the rows that are about to be stored.
+        self.watchers: list[Callable[[NDArray[np.uint32]], None]] = []
+        self._adopt(np.zeros((1, *shape), dtype))
+
+    @property
+    def used(self) -> NDArray[Any]:
+        return self.rows[: self.size]
+
+    @property
+    def row_bytes(self) -> int:
+        return self._words.strides[0]
+
+    def reserve(self, size: int) -> None:
+        """Make room for `size` rows. This replaces `rows` and `marks`."""
+        if size > len(self.rows):
+            rows = np.zeros((max(size, 2 * len(self.rows)), *self.rows.shape[1:]), self.rows.dtype)
+            rows[: self.size] = self.used
+            marks = np.zeros(len(rows) + 1, np.int32)
+            marks[: len(self.marks)] = self.marks
+            self.marks = marks
+            self._adopt(rows)
+
+    def resize(self, size: int) -> None:
+        if size < self.size:
+            self.rows[size : self.size] = 0
+        self.reserve(size)
+        self.size = size
+
+    def touch(self, start: int, stop: int) -> None:
+        _touch_range(self.marks, start, stop)
+
+    def replace(self, rows: NDArray[Any]) -> None:
+        """Hold exactly these rows, which may be of another width."""
+        self._adopt(np.zeros((1, *rows.shape[1:]), self.rows.dtype))
+        self.size, self.marks = 0, np.zeros(2, np.int32)
+        self.resize(len(rows))
+        self.used[:] = rows
+        self.touch(0, self.size)
+
+    def view_as(self, shape: tuple[int, ...], dtype: DTypeLike) -> None:
+        """Give a type to the bare words that were read from disk."""
+        self._adopt(self._words.view(dtype).reshape(len(self._words), *shape))
+
+    def read_bytes(self) -> bytes:
+        return self.used[1:].tobytes()[: self.rows[0, 0]]
+
+    def write_bytes(self, data: bytes) -> None:
+        padded = len(data).to_bytes(4, "little") + data + bytes(-len(data) % 4)
+        self.replace(np.frombuffer(padded, np.uint32).reshape(-1, 1))
+
+    def take_change(self) -> Change:
+        """Return the rows that changed since the last call, and forget that they did."""
+        self._stored_size = self.size
+        return _gather(self._words, self.marks, self.size)
+
+    def forget_changes(self) -> None:
+        self.marks[:] = 0
+
+    def apply(self, change: Change) -> None:
+        """Repeat a change that `take_change` returned."""
+        size, width, count = change[:_HEADER].tolist()
+        if width != self._words.shape[1]:
+            self.replace(np.zeros((0, width), np.uint32))
+        self.resize(size)
+        self._stored_size = size
+        self._words[changed_rows(change)] = change[_HEADER + count :].reshape(count, width)
+
+    def _adopt(self, rows: NDArray[Any]) -> None:
+        self.rows = rows
+        self._words = rows.reshape(len(rows), math.prod(rows.shape[1:])).view(np.uint32)
+
+
+def changed_rows(change: Change) -> NDArray[np.uint32]:
+    return change[_HEADER : _HEADER + change[2]]
+
+
+class Sheets:
+    """One table's sheets, by name."""
+
+    def __init__(self) -> None:
+        self.by_name: dict[str, Sheet] = {}
+        self._watched: list[tuple[str, Sheet]] = []
+        self._flagged: set[str] = set()
+
+    def open(
+        self, name: str, shape: tuple[int, ...], dtype: DTypeLike, *, watched: bool = True
+    ) -> Sheet:
+        """Return the stored sheet, or an empty one whose rows have this shape.
+
+        Every save looks for changes in the watched sheets. Any other needs a call to `flag`.
+        """
+        if name in self.by_name:
+            self.by_name[name].view_as(shape, dtype)
+        else:
+            self.by_name[name] = Sheet(tuple(map(abs, shape)), dtype)
+        if watched:
+            self._watched.append((name, self.by_name[name]))
+        return self.by_name[name]
+
+    def watched_bytes(self) -> int:
+        return sum(sheet.size * sheet.row_bytes for _, sheet in self._watched)
+
+    def flag(self, name: str) -> None:
+        self._flagged.add(name)
+
+    def changed(self) -> Iterator[tuple[str, Sheet]]:
+        for name, sheet in self._watched:
+            if sheet.marks[0] or sheet.size != sheet._stored_size:
+                yield name, sheet
+        while self._flagged:
+            name = self._flagged.pop()
+            yield name, self.by_name[name]
+
+
+@in_place
+def _touch_range(marks: Marks, start: int, stop: int) -> None:
+    for row in range(start, stop):
+        touch(marks, row)
+
+
+@compiled
+def _gather(words: NDArray[np.uint32], marks: Marks, size: int) -> Change:
+    count, link = 0, marks[0]
+    while link > 0:
+        count += link <= size
+        link = marks[link]
+    width = words.shape[1]
+    change = np.empty(_HEADER + count * (1 + width), np.uint32)
+    change[0], change[1], change[2] = size, width, count
+    done, link = 0, marks[0]
+    marks[0] = 0
+    while link > 0:
+        row = link - 1
+        if row < size:
+            change[_HEADER + done] = row
+            source, target = words[row], change[_HEADER + count + done * width :]
+            for word in range(width):
+                target[word] = source[word]
+            done += 1
+        link = marks[row + 1]
+        marks[row + 1] = 0
+    return change

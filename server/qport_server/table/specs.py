@@ -1,0 +1,182 @@
+"""Checks what a table is made of (name, features, actions, settings), new or being joined."""
+
+import math
+import re
+import secrets
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise, zip_longest
+
+from google.protobuf import text_format
+from google.protobuf.unknown_fields import UnknownFieldSet
+from grpc import StatusCode
+
+from qport_api import limits
+from qport_api.features import show_number
+from qport_api.settings import ALGORITHMS, learner_name
+from qport_api.v1 import learner_pb2 as pb
+from qport_server.errors import Refusal, invalid, past_limit, quoted
+from qport_server.learners import LEARNERS
+
+_TABLE_NAME = re.compile(rf"[A-Za-z0-9][A-Za-z0-9_.-]{{0,{limits.TABLE_NAME_LENGTH - 1}}}")
+# The lowest and highest value of each setting, and the rule in words.
+_RANGES = {
+    "learning_rate": (math.ulp(0), 1, "above 0 and at most 1"),
+    "discount": (0, 1, "from 0 to 1"),
+    "epsilon": (0, 1, "from 0 to 1"),
+    "trace_decay": (0, 1, "from 0 to 1"),
+    "planning_steps": (1, 100_000, "from 1 to 100,000"),
+}
+
+
+def check_table_name(name: str) -> None:
+    if not _TABLE_NAME.fullmatch(name):
+        raise invalid(
+            f"{quoted(name)} cannot name a table. Use 1 to {limits.TABLE_NAME_LENGTH} letters, "
+            'digits, "-", "_" and ".", starting with a letter or a digit.'
+        )
+
+
+def check_names(kind: str, names: Sequence[str], limit: int) -> None:
+    if len(names) > limit:
+        raise past_limit(
+            f"There are {len(names):,} {kind}s, and the limit is {limit:,}. Use fewer."
+        )
+    for name, count in Counter(names).items():
+        if not 0 < len(name) <= limits.NAME_LENGTH or not name.isprintable():
+            raise invalid(
+                f"{quoted(name)} cannot be the {kind}'s name. "
+                f"Use 1 to {limits.NAME_LENGTH} printable characters."
+            )
+        if count > 1:
+            raise invalid(f"{count} {kind}s are named {quoted(name)}. Give each its own name.")
+
+
+def check_request(request: pb.OpenTableRequest) -> None:
+    check_table_name(request.table)
+    check_names("feature", [feature.name for feature in request.features], limits.FEATURES)
+    for feature in request.features:
+        _check_feature(feature)
+    if not request.actions:
+        raise invalid("There are no actions, and a table needs at least one. Name them.")
+    check_names("action", request.actions, limits.ACTIONS)
+    _check_settings(request.settings)
+    _check_settings(request.defaults)
+
+
+def new_spec(request: pb.OpenTableRequest) -> pb.OpenTableRequest:
+    """Return what a checked request creates, with every setting that its learner uses."""
+    algorithm = request.settings.algorithm or request.defaults.algorithm or pb.ALGORITHM_Q_LEARNING
+    _check_used(request.settings, algorithm)
+    used = _given(LEARNERS[algorithm].defaults)
+    chosen = dict(used)
+    for source in (request.defaults, request.settings):
+        given = {name: value for name, value in _given(source).items() if _base(name) in used}
+        for name in given:
+            chosen.pop(f"{name}_schedule", None)
+        chosen |= given
+    seeded = [source for source in (request.settings, request.defaults) if source.HasField("seed")]
+    seed = seeded[0].seed if seeded else secrets.randbits(53)
+    return pb.OpenTableRequest(
+        table=request.table,
+        features=request.features,
+        actions=request.actions,
+        settings=pb.Settings(algorithm=algorithm, seed=seed, **chosen),  # type: ignore[arg-type]
+    )
+
+
+def check_joining(spec: pb.OpenTableRequest, request: pb.OpenTableRequest) -> None:
+    def refuse(difference: str, way_out: str) -> Refusal:
+        message = f'Table "{spec.table}" has {difference}. Nothing was changed. {way_out}'
+        return Refusal(StatusCode.FAILED_PRECONDITION, message)
+
+    another = "Match the table, or start another: give a new name, or pass --fresh."
+    for position, (has, wants) in enumerate(zip_longest(spec.features, request.features)):
+        if has != wants:
+            raise refuse(f"{_show(has)} as feature {position}, not {_show(wants)}", another)
+    for position, (has, wants) in enumerate(zip_longest(spec.actions, request.actions)):
+        if has != wants:
+            raise refuse(f"{_show(has)} as action {position}, not {_show(wants)}", another)
+    algorithm, asked = spec.settings.algorithm, request.settings.algorithm
+    if asked and asked != algorithm:
+        raise refuse(f"the learner {learner_name(algorithm)}, not {learner_name(asked)}", another)
+    _check_used(request.settings, algorithm)
+    settings = _given(spec.settings)
+    for name, value in _given(request.settings).items():
+        if value != settings.get(name):
+            raise refuse(
+                f"{name} {_show(settings.get(name))}, not {_show(value)}",
+                "Leave the setting out to use the table's. To keep its values and change the "
+                f"setting, run `qport copy {spec.table} NEW`; to start again, pass --fresh.",
+            )
+
+
+def _check_feature(feature: pb.Feature) -> None:
+    name, edges = f"Feature {quoted(feature.name)}", feature.bins.edges
+    if not feature.count and not edges:
+        raise invalid(f"{name} has no values. Give it a count of at least 1, or bin edges.")
+    if len(edges) > limits.EDGES:
+        raise past_limit(
+            f"{name} has {len(edges):,} edges, and the limit is {limits.EDGES:,}. Use wider bins."
+        )
+    for below, edge in pairwise([-math.inf, *edges]):
+        if not below < edge < math.inf:
+            after = f" after {show_number(below)}" if math.isfinite(below) else ""
+            raise invalid(
+                f"{name} has the edge {show_number(edge)}{after}, but edges must be finite, and "
+                "each above the last. Sort them, and leave out repeats and infinities."
+            )
+
+
+def _check_settings(settings: pb.Settings) -> None:
+    if len(unknown := UnknownFieldSet(settings)):
+        raise invalid(
+            f"The settings have a field number {unknown[0].field_number}, which this server does "
+            "not know. Leave it out, or upgrade the server."
+        )
+    if settings.algorithm and settings.algorithm not in LEARNERS:
+        known = ", ".join(f"{number} ({name})" for name, number in ALGORITHMS.items())
+        raise invalid(f"Algorithm {settings.algorithm} does not exist. Use one of {known}.")
+    for name, value in _given(settings).items():
+        lowest, highest, rule = _RANGES[_base(name)]
+        if isinstance(value, pb.Schedule):
+            if not value.steps:
+                raise invalid(f"{name} takes 0 steps, but must take at least 1. Give its length.")
+            name, value = f"The end of {name}", value.end
+        if not lowest <= value <= highest:
+            raise invalid(f"{name} is {show_number(value)}, but must be {rule}. Change it.")
+
+
+def _check_used(settings: pb.Settings, algorithm: pb.Algorithm.ValueType) -> None:
+    used = [name for name in _given(LEARNERS[algorithm].defaults) if name == _base(name)]
+    for name in _given(settings):
+        if _base(name) not in used:
+            raise invalid(
+                f"The learner {learner_name(algorithm)} does not use {name}, only "
+                f"{', '.join(used)}. Leave it out, or pick another learner."
+            )
+
+
+def _given(settings: pb.Settings) -> dict[str, float | pb.Schedule]:
+    """Return the settings that tune a learner, and are set."""
+    fields = settings.ListFields()
+    return {field.name: value for field, value in fields if _base(field.name) in _RANGES}
+
+
+def _base(name: str) -> str:
+    return name.removesuffix("_schedule")
+
+
+def _show(value: pb.Feature | pb.Schedule | str | float | None) -> str:
+    match value:
+        case None:
+            return "none"
+        case str():
+            return quoted(value)
+        case pb.Feature(count=0):
+            return f"{quoted(value.name)} (edges {str(list(value.bins.edges))[:200]})"
+        case pb.Feature():
+            return f"{quoted(value.name)} (count {value.count})"
+        case pb.Schedule():
+            return f"({text_format.MessageToString(value, as_one_line=True)})"
+    return show_number(value)

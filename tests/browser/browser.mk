@@ -1,5 +1,0 @@
-# The dashboard, in the Chromium or Chrome on PATH. .ci/install-browser installs one.
-.PHONY: test-browser
-
-test-browser: $(DEV)
-	$(BIN)/pytest -q tests/browser

@@ -1,0 +1,141 @@
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from qport.hunt.arena import Arena
+from qport.hunt.hunters import load_hunter
+from qport.hunt.monsters import TIGREX
+from qport.hunt.scene import Spot, scenes
+
+EXAMPLE = Path(__file__).parents[3] / "examples" / "lane_hunter.py"
+GOOD = """FEATURES = {"near": 2}
+def features(view):
+    return {"near": view.distance < 5}
+def reward(view):
+    return view.dealt
+"""
+
+pytestmark = pytest.mark.usefixtures("server")
+
+
+def trained_result(cli, table, *flags, steps, fights):
+    cli("arena", *flags, "--table", table, "--steps", steps, "--seed", 1)
+    evaluation = "--evaluate", "--episodes", fights, "--seed", 2, "--json"
+    return cli("arena", *flags, "--table", table, *evaluation).json
+
+
+def test_the_six_state_hunter_beats_a_random_one_on_fights_it_has_not_seen(cli, table):
+    learned = trained_result(cli, table, steps=100_000, fights=200)
+    arena, random, score, lost = Arena(), np.random.default_rng(0), 0, 0
+    for seed in range(30):
+        (_, info), over = arena.reset(seed=seed), False
+        while not over:
+            action = random.choice(np.flatnonzero(info["action_mask"]))
+            _, reward, over, _, info = arena.step(action)
+            score += reward / 30
+        lost += info["life_lost"] / 30
+    assert learned["kill_rate"] == 1
+    assert learned["mean_score"] > score
+    assert learned["mean_life_lost"] < lost / 2
+
+
+def test_the_expert_learns_to_kill_barroth_unhurt_even_when_it_sees_late(cli, table):
+    result = trained_result(cli, table, "--hunter", "expert", steps=2_000_000, fights=1000)
+    assert result["flawless_rate"] >= 0.98
+    assert result["median_steps"] <= 25
+    late = "--hunter", "expert", "--delay", 3, "--evaluate", "--json"
+    assert cli("arena", *late, "--table", table).json["kill_rate"] == 1
+
+
+def test_the_example_hunter_learns_to_dodge(cli, table):
+    result = trained_result(cli, table, "--hunter", EXAMPLE, steps=100_000, fights=200)
+    assert result["flawless_rate"] > 0.7
+
+
+@pytest.mark.parametrize(
+    ("flags", "name"),
+    [
+        ("--monster Tigrex --attack close", "tigrex-six-state-q-learning"),
+        ("--attack charged --delay 2", "barroth-six-state-charged-delay2-q-learning"),
+        ("--hunter expert --without walls", "barroth-expert-without-walls-q-learning"),
+    ],
+)
+def test_hunters_that_differ_get_tables_of_their_own(cli, flags, name):
+    assert cli("arena", *flags.split(), "--episodes", 1, "--json").json["table"] == f"arena-{name}"
+
+
+def test_a_hunter_file_keeps_its_table_until_its_code_changes(tmp_path):
+    def label(source):
+        (tmp_path / "mine.py").write_bytes(source.encode())
+        return load_hunter(str(tmp_path / "mine.py")).label
+
+    assert label(GOOD) == label("\ufeff# Mine.\n\n" + GOOD.replace("\n", "\r\n"))
+    assert label(GOOD) != label(GOOD.replace("5", "6"))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("def reward", "def rewards", "must define FEATURES"),
+        ("def reward(view):", "def reward(view)", "line 4"),
+        ("view.dealt", "view.damage", "mine.py, line 5: AttributeError"),
+        ("return view.dealt", "view.dealt", "reward(view) gave None"),
+        ('{"near": view', '{"close": view', "not a dict of ['near']"),
+        ("view.distance < 5", "7", "near"),
+        ("2}", '"two"}', "count"),
+        ("FEATURES", 'ATTACK = "wild"\nFEATURES', "Use one of close, always, charged"),
+    ],
+)
+def test_a_mistake_in_a_hunter_file_is_named(cli, table, tmp_path, old, new, message):
+    path = tmp_path / "mine.py"
+    path.write_text(GOOD.replace(old, new))
+    assert message in cli("arena", "--hunter", path, "--table", table, fails=True).output
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--hunter novice", "six-state, expert, or a FILE.py"),
+        ("--hunter missing.py", "Cannot read missing.py"),
+        ("--hunter expert --without luck", "It has distance, bearing"),
+        ("--without walls", "Only the expert"),
+    ],
+)
+def test_a_hunter_that_does_not_exist_is_refused(cli, flags, message):
+    assert message in cli("arena", *flags.split(), fails=True).output
+
+
+def test_replay_plays_the_hunter_that_trained_the_table(cli, table, tmp_path):
+    flags = "--monster", "tigrex", "--hunter", "expert", "--without", "walls"
+    cli("arena", *flags, "--table", table, "--episodes", 1)
+    assert "tigrex" in cli("replay", table).output
+    wrong = cli("replay", table, "--monster", "barroth", fails=True)
+    assert "Pass the --monster and --hunter" in wrong.output
+
+
+def test_replay_saves_a_gif_and_keeps_an_existing_file(cli, table, tmp_path):
+    cli("arena", "--attack", "charged", "--table", table, "--steps", 30_000, "--seed", 1)
+    gif = tmp_path / "fight.gif"
+    assert "Won" in cli("replay", table, "--output", gif, "--seed", 1).output
+    with Image.open(gif) as image:
+        assert image.n_frames > 20
+    assert "--overwrite" in cli("replay", table, "--output", gif, fails=True).output
+
+
+def test_the_hunter_is_hurt_only_inside_a_zone_that_the_replay_draws():
+    wounds = 0
+    for seed in range(6):
+        fight = list(scenes(TIGREX, load_hunter("six-state"), lambda _: 2, seed, 60))
+        for before, scene in pairwise(fight):
+            hunter = scene.facts.hunter
+            if hunter.life < before.facts.hunter.life and not scene.state["rocks"]["damage"].any():
+                wounds += 1
+                row, column = int((hunter.z - 1) * 2), int((hunter.x - 1) * 2)
+                around = scene.ground(78, 78)[
+                    max(row - 3, 0) : row + 4, max(column - 3, 0) : column + 4
+                ]
+                assert np.isin(around, [Spot.DANGER, Spot.MONSTER]).any()
+    assert wounds > 5

@@ -1,0 +1,215 @@
+"""`qport tables`, `qport show`, and the calls behind them."""
+
+import operator
+
+import numpy as np
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from qport.inspection.filters import read_condition
+from qport.inspection.inspector import Inspector
+from qport.rpc.connection import Connection
+from qport_api.display import show_bins
+from qport_api.v1 import learner_pb2 as pb
+from qport_api.v1 import tables_pb2
+from support.harness import eventually, open_request, refusal
+
+
+def teach(server, table, states, actions, rewards):
+    """With a learning rate of 1, each of these last steps sets its value to its reward."""
+    seen = pb.Observations(features=np.ravel(states))
+    request = pb.LearnRequest(
+        table=table,
+        observations=seen,
+        next_observations=seen,
+        actions=actions,
+        rewards=rewards,
+        terminated=[True] * len(actions),
+    )
+    list(server.learner.Learn(iter([request])))
+
+
+@pytest.fixture
+def small(server, table):
+    server.open(table, {"lane": 3, "speed": [0.5, 2]}, learning_rate=1)
+    states = [(2, 9), (2, 9), (2, 9), (0, 1), (0, 1), (1, 0)]
+    teach(server, table, states, [0, 1, 1, 0, 1, 0], [1, 5, 5, 3, 3, -4])
+    return table
+
+
+def test_states_come_by_name_and_range_with_values_best_action_and_visits(small, cli):
+    listed = cli("show", small, "--json").json["listed"]
+    assert [state["ranges"] for state in listed] == [
+        {"lane": "0", "speed": "[0.5, 2)"},
+        {"lane": "1", "speed": "< 0.5"},
+        {"lane": "2", "speed": ">= 2"},
+    ]
+    assert listed[2]["values"] == {"left": 1, "right": 5}
+    assert listed[2]["visits"] == {"left": 1, "right": 2}
+    # The untried "right" of the second state has a zero, but may well be illegal there.
+    assert [state["best"] for state in listed] == [["left", "right"], ["left"], ["right"]]
+    rows = [line.split() for line in cli("show", small).output.splitlines()]
+    assert ["lane", "speed", "best", "left", "right", "visits"] in rows
+    assert ["1", "<", "0.5", "left", "-4", "-", "1"] in rows
+
+
+@pytest.mark.parametrize(
+    ("flags", "lanes"),
+    [
+        (["--sort", "visits"], [2, 0, 1]),
+        (["--sort", "lowest"], [1, 0, 2]),
+        (["--sort", "highest", "--limit", 2], [2, 0]),
+        (["--limit", 0], []),
+        (["--where", "speed >= 0.5"], [0, 2]),
+        (["--where", "speed<2", "--where", "lane=1..2"], [1]),
+        (["--where", "lane>7"], []),
+    ],
+)
+def test_states_can_be_sorted_and_filtered(small, cli, flags, lanes):
+    listed = cli("show", small, *flags, "--json").json["listed"]
+    assert [state["bins"]["lane"] for state in listed] == lanes
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--where", "sped=1"], "features (lane, speed)"),
+        (["--where", "speed=nan"], "not a condition"),
+        (["--key", "a"], "no keys to search"),
+    ],
+)
+def test_bad_filter_is_explained(small, cli, flags, words):
+    assert words in cli("show", small, *flags, fails=True).output
+
+
+def test_missing_table_is_explained(server, cli):
+    assert 'There is no table "nowhere"' in cli("show", "nowhere", fails=True).output
+
+
+def test_new_table_shows_that_it_is_empty(server, table, cli):
+    server.open(table)
+    assert "It has met no state yet." in cli("show", table).output
+
+
+def test_large_table_is_searched_whole_but_never_dumped(server, table, cli):
+    server.open(table, {"x": 300, "y": 100}, learning_rate=1)
+    rewards = np.random.default_rng(1).permutation(30_000)
+    states = np.column_stack(np.divmod(np.arange(30_000), 100))
+    teach(server, table, states, rewards % 2, rewards)
+    assert "20 of 30,000 states" in cli("show", table).output
+    shown = cli("show", table, "--where", "y<50", "--sort", "highest", "--json").json
+    assert shown["matching"] == 15_000
+    best = [max(state["values"].values()) for state in shown["listed"]]
+    assert best == sorted(rewards[states[:, 1] < 50], reverse=True)[:20]
+
+    with Connection() as connection:
+        found = Inspector(connection).policy_map(table, ["x", "y"], [])
+    assert found["labels"][0][:2] == ["0..2", "3..5"] and found["labels"][1][-1] == "99"
+    assert np.allclose(found["values"], rewards.reshape(100, 3, 100).mean(axis=1).T)
+
+
+def test_map_weighs_states_by_their_visits(small):
+    with Connection() as connection:
+        inspector = Inspector(connection)
+        flat = inspector.policy_map(small, ["speed"], [])
+        narrowed = inspector.policy_map(small, ["speed", "lane"], ["lane>=1"])
+        assert inspector.policy_map(small, ["lane"], ["lane>5"])["visits"] == [[]]
+    assert (flat["actions"], flat["values"]) == ([[0, 0, 1]], [[-4, 3, 5]])
+    assert narrowed["labels"] == [["< 0.5", "[0.5, 2)", ">= 2"], ["1", "2"]]
+    assert narrowed["visits"] == [[1, None, None], [None, None, 3]]
+
+
+def test_square_takes_the_action_of_its_most_visited_states(server, table):
+    server.open(table, {"x": 1, "y": 3}, learning_rate=1)
+    teach(server, table, [(0, 0), (0, 1), *[(0, 2)] * 6], [0, 0, *[1] * 6], [8, 8, *[4] * 6])
+    reply = server.tables.MapPolicy(tables_pb2.MapPolicyRequest(table=table, axes=[0]))
+    assert (reply.actions, reply.shares, reply.values) == ([1], [0.75], [5])
+
+
+@pytest.mark.parametrize("axes", [[], [0, 0], [0, 1, 0], [2]])
+def test_map_with_bad_axes_is_refused(server, small, axes):
+    request = tables_pb2.MapPolicyRequest(table=small, axes=axes)
+    assert refusal(server.tables.MapPolicy, request)[0] == "INVALID_ARGUMENT"
+
+
+def test_keys_are_searched_and_names_stay_text(server, table, cli):
+    server.open(table, {}, ["[bold]up", ":smile:"])
+    for key in ["[red]é board", "other", "\x1b[2Jé"]:
+        server.update(table, key, 0, 1)
+    shown = cli("show", table, "--key", "é").output
+    assert all(text in shown for text in ["[red]é board", r"'\x1b[2Jé'", "[bold]up", ":smile:"])
+    assert "other" not in shown and "\x1b" not in shown
+    assert "--key" in cli("show", table, "--where", "x=1", fails=True).output
+
+
+def test_table_with_many_actions_lists_only_the_best_values(server, table, cli):
+    server.open(table, actions=[f"a{number}" for number in range(500)], learning_rate=1)
+    teach(server, table, [0] * 4, [7, 8, 9, 400], [1, 2, 3, 4])
+    assert "a400 4, a9 3, a8 2 " in cli("show", table).output
+
+
+def test_preferences_are_called_so_and_come_with_probabilities(server, table, cli):
+    server.open(table, algorithm=pb.ALGORITHM_POLICY_GRADIENT)
+    teach(server, table, [0, 0], [0, 1], [1, -1])
+    [state] = cli("show", table, "--json").json["listed"]
+    assert list(state["probabilities"].values()) == server.select(table, 0).probabilities
+    assert "The values are preferences" in cli("show", table).output
+
+
+def test_recent_score_leaves_out_abandoned_episodes_evaluations_and_other_games(record, table, cli):
+    record(table, [50] * 10, game="arena")
+    record(table, [1, None], run=2)
+    record(table, [None, 3], run=3)
+    record(table, [99], run=4, evaluate=True)
+    shown = cli("show", table, "--json").json
+    assert (shown["recent_score"], shown["recent_episodes"]) == (2, 2)
+    assert [(run["run"], run["mean_score"], run["abandoned"]) for run in shown["runs"]] == [
+        (1, 50, 0), (2, 1, 1), (3, 3, 1), (4, 99, 0),
+    ]  # fmt: skip
+
+
+def test_recent_score_outlasts_thousands_of_games_stopping(record, table, cli):
+    record(table, [0] * 1_500 + [7] * 200 + [None] * 2_000)
+    assert cli("show", table, "--json").json["recent_score"] == 7
+
+
+def test_tables_lists_progress_and_the_clients_connected_now(server, record, table, cli):
+    def listed():
+        return next(one for one in cli("tables", "--json").json["tables"] if one["table"] == table)
+
+    record(table, [0] * 20 + [4] * 100)
+    with server.play(table, run=pb.Run(id=9, game="maze"), evaluate=True) as stream:
+        stream.step(features=[0, 1, 2])
+        [client] = eventually(lambda: [one for one in listed()["clients"] if one["observations"]])
+        assert (client["game"], client["evaluation"], client["observations"]) == ("maze", True, 3)
+        rows = [line.split() for line in cli("tables").output.splitlines()]
+        assert [table, "q-learning", "120", "1", "120", "4", "1"] in rows
+    eventually(lambda: not listed()["clients"])
+
+
+TESTS = {"=": operator.eq, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+@given(st.sampled_from(list(TESTS)), st.integers(-4, 16))
+def test_condition_keeps_the_bins_that_hold_a_value_meeting_it(sign, halves):
+    features = open_request("t", {"n": 5, "n>": [1, 2.5, 4]}, ["a"]).features
+    meets = [x for x in np.arange(-5, 10, 0.25) if TESTS[sign](x, halves / 2)]
+    counted = read_condition(features, f"n {sign}{halves / 2}")
+    assert set(range(counted.start, counted.stop)) == set(meets) & set(range(5))
+    cut = read_condition(features, f"n>{sign}{halves / 2}")
+    assert cut.feature == 1
+    assert set(range(cut.start, cut.stop)) == set(np.digitize(meets, [1, 2.5, 4]))
+
+
+@given(st.sets(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=5))
+@example({1000.0001, 1000.0002, 1000.0003})
+def test_rounded_edges_still_tell_every_bin_apart(edges):
+    feature = pb.Feature(bins=pb.Feature.Bins(edges=sorted(edges)))
+    lows = {show_bins(feature, first + 1, len(edges) + 1) for first in range(len(edges))}
+    assert len(lows) == len(edges)
+
+
+def test_edges_are_shown_without_rounding_noise():
+    feature = pb.Feature(bins=pb.Feature.Bins(edges=[-0.1, 1.4e-17, 0.1 + 0.2]))
+    assert show_bins(feature, 2, 3) == "[0, 0.3)"

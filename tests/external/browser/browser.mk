@@ -1,0 +1,5 @@
+# The dashboard, in the Chromium or Chrome on PATH. .ci/install-browser installs one.
+.PHONY: test-browser
+
+test-browser: $(DEV)
+	$(BIN)/pytest -q tests/external/browser

@@ -1,5 +1,0 @@
-# Installs the committed project as users do, away from the checkout, and runs the demo from there.
-.PHONY: test-package
-
-test-package: $(DEV)
-	$(BIN)/pytest -q tests/package/test_installs.py

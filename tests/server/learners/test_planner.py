@@ -1,0 +1,137 @@
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.wrappers import TransformReward
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pytest import approx
+
+import qport
+from qport_api.v1 import learner_pb2 as pb
+from qport_server.steps.play import Playing
+from support.desk import learn, new_table, random_steps, values
+
+PLANNER = pb.ALGORITHM_PLANNER
+
+
+def explore(table, rules, steps):
+    """Play a game whose `rules` take a cell and an action, and give a reward and a cell or None."""
+    stream, cell, reward = Playing(table, pb.PlayRequest(seed=1)), 0, 0
+    for _ in range(steps):
+        request = pb.PlayRequest(features=[cell or 0], rewards=[reward], terminated=[cell is None])
+        (action,) = pb.PlayResponse.FromString(stream.step(request)).actions
+        reward, cell = (0, 0) if cell is None else rules(cell, action)
+
+
+@settings(max_examples=20)
+@given(seed=st.integers(0, 10**6), planning_steps=st.sampled_from([1, 7, 500]))
+def test_its_values_settle_on_value_iteration_over_the_counted_model(seed, planning_steps):
+    table = new_table(PLANNER, discount=0.8, planning_steps=planning_steps)
+    steps = random_steps(seed, 300, states=6)
+    learn(table, steps)
+    learn(table, [(99, 0, 0, None)] * 5_000)  # Time to think.
+    moves, rewards = np.zeros((6, 2, 7)), np.zeros((6, 2))
+    for state, action, reward, following in steps:
+        moves[state, action, 6 if following is None else following] += 1
+        rewards[state, action] += reward
+    exact = np.zeros((6, 2))
+    for _ in range(100):
+        exact = (rewards + 0.8 * moves[:, :, :6] @ exact.max(axis=1)) / moves.sum(axis=2)
+    assert np.array([values(table)[state] for state in range(6)]) == approx(exact, abs=0.005)
+
+
+def test_it_solves_taxi_in_a_few_thousand_steps(server, table):
+    qport.train(gymnasium.make_vec("Taxi-v4", 8), table, steps=3_000, learner="planner", seed=1)
+    assert qport.evaluate(gymnasium.make_vec("Taxi-v4", 8), table, seed=1).mean_score > 7
+
+
+def test_it_plays_the_very_same_way_at_any_scale_of_reward(server, table):
+    played = []
+    for power in (-40, 0, 40):
+        lake = TransformReward(gymnasium.make("FrozenLake-v1"), lambda r, p=power: r * 2.0**p)
+        summary = qport.train(lake, f"{table}{power}", steps=700, learner="planner", seed=2)
+        played.append((summary.episodes, summary.mean_score / 2.0**power))
+    assert played[0] == played[1] == played[2]
+    assert played[0][1] > 0
+
+
+@pytest.mark.parametrize("near_reward", [1, -3])
+def test_a_near_exit_does_not_stop_it_from_finding_a_far_prize(near_reward):
+    def rules(cell, action):
+        if action:
+            return (100, None) if cell == 30 else (-0.1, cell + 1)
+        return (-0.1, cell - 1) if cell else (near_reward, None)
+
+    table = new_table(PLANNER, epsilon=0)
+    explore(table, rules, 300)
+    assert np.argmax(values(table)[0]) == 1
+
+
+def test_with_no_discount_it_still_prefers_arriving_to_walking_in_circles():
+    def rules(cell, action):
+        return (1, None) if cell + action == 9 else (0, cell + 1 if action else max(cell - 1, 0))
+
+    table = new_table(PLANNER, discount=1)
+    explore(table, rules, 500)
+    assert all(right > left for left, right in values(table).values())
+
+
+def test_its_greedy_policy_does_not_prefer_an_untried_action():
+    table = new_table(PLANNER, 3)
+    learn(table, [(0, 0, -5, None), (0, 1, -2, None)])
+    assert values(table)[0] == [-5, -2, -5]
+
+
+def test_news_of_a_state_with_many_ways_in_is_spread_over_many_steps():
+    table = new_table(PLANNER, discount=0.5, planning_steps=50)
+    learn(table, [(cell, 0, 0, 0) for cell in range(1, 1_001)])
+    told = []
+    for _ in range(25):
+        learn(table, [(0, 0, 8, None)])
+        told.append(sum(first == 4 for first, _ in values(table).values()))
+    assert max(np.diff(told, prepend=0)) <= 50
+    assert told[-1] == 1_000
+
+
+def test_its_memory_follows_the_different_transitions_not_the_steps():
+    table = new_table(PLANNER)
+    learn(table, [(0, 0, 0, cell) for cell in range(500)] * 10)
+    assert table.learner.dump()["outcomes.count"].tolist() == [10] * 500
+
+
+@pytest.mark.parametrize(
+    ("column", "number", "reason"),
+    [
+        ("outcomes.next_state", 99, "next state is 99"),
+        ("outcomes.action", 0.5, "action is 0.5"),
+        ("outcomes.count", 1_000, "add up"),
+        ("totals.unfinished", -1, "unfinished outcome is -1"),
+        ("states.value", np.nan, "not between"),
+        ("states.mood", 1, "unknown"),
+    ],
+)
+def test_an_edited_model_is_refused_with_the_reason(column, number, reason):
+    table = new_table(PLANNER)
+    learn(table, random_steps(1, 50))
+    dump = table.learner.dump()
+    dump.setdefault(column, np.zeros(1))[0] = number
+    with pytest.raises(ValueError, match=reason):
+        table.learner.restore(dump, table.cells.used)
+
+
+@settings(max_examples=150)
+@given(data=st.data(), number=st.sampled_from([-1e150, -1, 0, 5e-324, 0.5, 1, 3, 40, 1e150]))
+def test_an_edited_model_that_is_accepted_goes_on_learning(data, number):
+    table = new_table(PLANNER, planning_steps=5)
+    learn(table, random_steps(1, 50))
+    dump = table.learner.dump()
+    layers = [table.cells.used[1:, layer, 0] for layer in range(table.learner.layers)]
+    column = data.draw(st.sampled_from([*dump.values(), *layers]))
+    column[data.draw(st.integers(0, len(column) - 1))] = number
+    try:
+        table.learner.restore(dump, table.cells.used)
+    except ValueError:
+        return
+    learn(table, random_steps(2, 200))
+    assert np.isfinite(table.cells.used).all()
+    assert not table.cells.used[0].any()

@@ -1,0 +1,101 @@
+"""Kills the server at random moments under every kind of load. `make test-kills` does it 200 times.
+
+With learning rate, discount and reward all 1, a step from a state to itself adds exactly 1, so
+each client's own state counts the steps that were learned from it.
+"""
+
+import os
+import random
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from gymnasium.spaces import Discrete
+from gymnasium.vector import VectorEnv
+
+import qport
+from qport.players.teacher import Teacher
+from qport.rpc.session import Plan, Session
+from qport.training.loop import play
+from qport.training.tally import Tally
+from support.harness import eventually
+
+KILLS = int(os.environ.get("QPORT_KILLS", 3))
+SHAPE = {"features": {"client": 4}, "actions": ["stay"]}
+COUNTING = {"learning_rate": 1, "discount": 1}
+UNARY, WAITING, LOCAL, CROWD = range(4)
+LENGTH = 7
+
+
+class Standing(VectorEnv):
+    """Games that stay where they are, and are truncated every LENGTH steps."""
+
+    num_envs, single_action_space = 50, Discrete(1)
+
+    def reset(self, seed):
+        self.clock = 0
+        return np.full(50, CROWD), {}
+
+    def step(self, actions):
+        self.clock = (self.clock + 1) % (LENGTH + 1)
+        return np.full(50, CROWD), np.ones(50), np.zeros(50), np.full(50, self.clock == LENGTH), {}
+
+
+@pytest.mark.timeout(300 + 30 * KILLS)
+def test_no_acknowledged_step_is_lost_or_doubled(start_server):
+    server, done, tally = start_server(), threading.Event(), Tally()
+    sent = [0, 0, 0]
+    plan = Plan(table="t", **SHAPE, settings=COUNTING)
+
+    def update():
+        with Session(plan) as session:
+            teacher = Teacher(session)
+            while not done.is_set():
+                sent[UNARY] += 1
+                assert teacher.teach(UNARY, "stay", 1, UNARY, None) == sent[UNARY]
+
+    def act(client):
+        with qport.Agent("t", **SHAPE, **COUNTING, local=client == LOCAL) as agent:
+            while not done.is_set():
+                for _ in range(LENGTH):
+                    agent.act(client, 1)
+                agent.truncate(client, 1)
+                sent[client] += LENGTH
+                time.sleep(0.001)
+
+    def crowd():
+        with Session(plan) as session:
+            play([Standing(), Standing()], session, tally)
+
+    with ThreadPoolExecutor(4) as pool:
+        loads = [pool.submit(*job) for job in ([update], [act, WAITING], [act, LOCAL], [crowd])]
+
+        def learned():
+            for load in loads:
+                assert not load.done(), load.result()
+            return np.array([server.values("t", client) for client in range(4)])
+
+        rng = random.Random(1)
+        try:
+            server.open("t", **SHAPE, **COUNTING)
+            for _ in range(KILLS):
+                before = learned()
+                eventually(lambda before=before: (learned() > before).all())
+                time.sleep(rng.uniform(0, 0.3))
+                server.crash_and_restart()
+        finally:
+            done.set()
+            tally.stop()
+    for load in loads:
+        load.result()
+
+    sent.append(tally.steps)
+    print(f"{KILLS} kills; steps sent by Update, Play, Learn and a pipelined Play: {sent}")
+    assert [server.values("t", client)[0] for client in range(4)] == sent
+    assert server.summary("t").transitions == sum(sent)
+    assert server.summary("t").episodes == tally.episodes + (sent[WAITING] + sent[LOCAL]) // LENGTH
+    for run in server.runs("t"):
+        finished = np.asarray(run.abandoned) == 0
+        assert {*np.asarray(run.steps)[finished], *np.asarray(run.scores)[finished]} == {LENGTH}
