@@ -124,6 +124,6 @@ def test_deleting_a_busy_table_whose_file_is_gone_is_quiet(server, table):
 def test_compiled_code_runs_with_nowhere_to_keep_it(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("QPORT_CACHE", str(tmp_path / "file" / "cache"))
-    script = "from qport_server.storage import sheets; sheets.Sheet((), 'u4').touch(0, 1)"
+    script = "from qport_server.storage import arrays; arrays.TrackedArray((), 'u4').touch(0, 1)"
     monkeypatch.setenv("NUMBA_DEBUG_CACHE", "1")
     assert subprocess.check_output([sys.executable, "-c", script]) == b""

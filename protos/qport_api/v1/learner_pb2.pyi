@@ -7,7 +7,8 @@ A typical client calls OpenTable once, opens one Play stream, and sends a reques
 game has to decide. SelectAction and Update do the same work in two plain calls a step.
 
 A reply means that the request's effect is stored. A refused request changes nothing, and its
-status message names the value, the rule and the way out:
+status message names the value, the rule and the way out. Programs go by the status code, or by
+the Reason whose name is in the trailing metadata "qport-reason":
 
   INVALID_ARGUMENT     the request breaks a rule written here
   NOT_FOUND            there is no such table, or it has just been deleted
@@ -15,6 +16,8 @@ status message names the value, the rule and the way out:
                        Other calls: the server has forgotten this client_id (see Stamp)
   RESOURCE_EXHAUSTED   the request is past one of the limits written here
   UNAUTHENTICATED      the server wants the metadata "authorization: Bearer TOKEN"
+  DATA_LOSS            the table's file is damaged
+  INTERNAL             the server failed, and put the table back to what is stored
   UNAVAILABLE          the server is away or cannot write to its disk. Wait and send again:
                        with a Stamp, that is always safe
   CANCELLED            unless the client cancelled: the server is stopping. As UNAVAILABLE
@@ -91,6 +94,74 @@ Q-learning.
 """
 Global___Algorithm: _TypeAlias = Algorithm  # noqa: Y015
 
+class _Reason:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    REASON_UNSPECIFIED: _Reason.ValueType  # 0
+    REASON_BAD_REQUEST: _Reason.ValueType  # 1
+    """INVALID_ARGUMENT."""
+    REASON_BAD_OBSERVATION: _Reason.ValueType  # 2
+    REASON_NO_LEGAL_ACTION: _Reason.ValueType  # 3
+    REASON_BAD_ACTION: _Reason.ValueType  # 4
+    REASON_BAD_REWARD: _Reason.ValueType  # 5
+    REASON_BAD_FIGURE: _Reason.ValueType  # 6
+    REASON_NO_TABLE: _Reason.ValueType  # 7
+    """NOT_FOUND."""
+    REASON_TABLE_DIFFERS: _Reason.ValueType  # 8
+    """FAILED_PRECONDITION. A table differs in its features, actions or learner."""
+    REASON_SETTING_DIFFERS: _Reason.ValueType  # 9
+    REASON_CLIENT_FORGOTTEN: _Reason.ValueType  # 10
+    REASON_PAST_LIMIT: _Reason.ValueType  # 11
+    """RESOURCE_EXHAUSTED."""
+    REASON_BAD_TOKEN: _Reason.ValueType  # 12
+    """UNAUTHENTICATED."""
+    REASON_STOPPING: _Reason.ValueType  # 13
+    """UNAVAILABLE."""
+    REASON_CANNOT_STORE: _Reason.ValueType  # 14
+    REASON_TABLE_DAMAGED: _Reason.ValueType  # 15
+    """DATA_LOSS."""
+    REASON_TABLE_EXISTS: _Reason.ValueType  # 16
+    """ALREADY_EXISTS."""
+    REASON_SERVER_FAULT: _Reason.ValueType  # 17
+    """INTERNAL."""
+
+class Reason(_Reason, metaclass=_ReasonEnumTypeWrapper):
+    """Why a request was refused. Unlike the sentence beside it, a reason never changes. More may be
+    added, so go by the status code for one that you do not know.
+    """
+
+REASON_UNSPECIFIED: Reason.ValueType  # 0
+REASON_BAD_REQUEST: Reason.ValueType  # 1
+"""INVALID_ARGUMENT."""
+REASON_BAD_OBSERVATION: Reason.ValueType  # 2
+REASON_NO_LEGAL_ACTION: Reason.ValueType  # 3
+REASON_BAD_ACTION: Reason.ValueType  # 4
+REASON_BAD_REWARD: Reason.ValueType  # 5
+REASON_BAD_FIGURE: Reason.ValueType  # 6
+REASON_NO_TABLE: Reason.ValueType  # 7
+"""NOT_FOUND."""
+REASON_TABLE_DIFFERS: Reason.ValueType  # 8
+"""FAILED_PRECONDITION. A table differs in its features, actions or learner."""
+REASON_SETTING_DIFFERS: Reason.ValueType  # 9
+REASON_CLIENT_FORGOTTEN: Reason.ValueType  # 10
+REASON_PAST_LIMIT: Reason.ValueType  # 11
+"""RESOURCE_EXHAUSTED."""
+REASON_BAD_TOKEN: Reason.ValueType  # 12
+"""UNAUTHENTICATED."""
+REASON_STOPPING: Reason.ValueType  # 13
+"""UNAVAILABLE."""
+REASON_CANNOT_STORE: Reason.ValueType  # 14
+REASON_TABLE_DAMAGED: Reason.ValueType  # 15
+"""DATA_LOSS."""
+REASON_TABLE_EXISTS: Reason.ValueType  # 16
+"""ALREADY_EXISTS."""
+REASON_SERVER_FAULT: Reason.ValueType  # 17
+"""INTERNAL."""
+Global___Reason: _TypeAlias = Reason  # noqa: Y015
+
 @_typing.final
 class Feature(_message.Message):
     """One named number of an observation, and how it becomes part of a state."""
@@ -122,10 +193,13 @@ class Feature(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     COUNT_FIELD_NUMBER: _builtins.int
     BINS_FIELD_NUMBER: _builtins.int
+    REAL_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """From 1 to 200 printable characters, and unique in the table."""
     count: _builtins.int
     """The feature is a whole number from 0 to count - 1."""
+    real: _builtins.bool
+    """The feature is any finite number, and is learned from as it is. Must be true if set."""
     @_builtins.property
     def bins(self) -> Global___Feature.Bins:
         """The feature is any finite number."""
@@ -136,12 +210,13 @@ class Feature(_message.Message):
         name: _builtins.str = ...,
         count: _builtins.int = ...,
         bins: Global___Feature.Bins | None = ...,
+        real: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["bins", b"bins", "count", b"count", "kind", b"kind"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["bins", b"bins", "count", b"count", "kind", b"kind", "real", b"real"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bins", b"bins", "count", b"count", "kind", b"kind", "name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bins", b"bins", "count", b"count", "kind", b"kind", "name", b"name", "real", b"real"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["count", "bins"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["count", "bins", "real"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -752,6 +827,7 @@ class PlayRequest(_message.Message):
     FIGURES_FIELD_NUMBER: _builtins.int
     RESUME_FIELD_NUMBER: _builtins.int
     FIRST_GAME_ID_FIELD_NUMBER: _builtins.int
+    REFUSE_IN_REPLY_FIELD_NUMBER: _builtins.int
     table: _builtins.str
     """Read from the first message."""
     evaluate: _builtins.bool
@@ -763,6 +839,11 @@ class PlayRequest(_message.Message):
     first_game_id: _builtins.int
     """For a request without game_ids: its games' ids count up from this, not from 0. It lets several
     fixed groups of games take turns on one stream.
+    """
+    refuse_in_reply: _builtins.bool
+    """Read from the first message: an entry with a bad observation, reward or figure, or with no
+    legal action, is refused in the reply. Its game stands where it stood, the other entries are
+    learned, and the stream goes on. Columns of the wrong length still end the stream.
     """
     @_builtins.property
     def features(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
@@ -833,10 +914,11 @@ class PlayRequest(_message.Message):
         figures: _abc.Iterable[Global___Figure] | None = ...,
         resume: Global___RunningGames | None = ...,
         first_game_id: _builtins.int = ...,
+        refuse_in_reply: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_seed", b"_seed", "resume", b"resume", "run", b"run", "seed", b"seed", "stamp", b"stamp"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_seed", b"_seed", "abandoned", b"abandoned", "evaluate", b"evaluate", "features", b"features", "figures", b"figures", "first_game_id", b"first_game_id", "game_ids", b"game_ids", "keys", b"keys", "legal", b"legal", "resume", b"resume", "rewards", b"rewards", "run", b"run", "seed", b"seed", "stamp", b"stamp", "table", b"table", "terminated", b"terminated", "truncated", b"truncated"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_seed", b"_seed", "abandoned", b"abandoned", "evaluate", b"evaluate", "features", b"features", "figures", b"figures", "first_game_id", b"first_game_id", "game_ids", b"game_ids", "keys", b"keys", "legal", b"legal", "refuse_in_reply", b"refuse_in_reply", "resume", b"resume", "rewards", b"rewards", "run", b"run", "seed", b"seed", "stamp", b"stamp", "table", b"table", "terminated", b"terminated", "truncated", b"truncated"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__seed: _TypeAlias = _typing.Literal["seed"]  # noqa: Y015
     _WhichOneofArgType__seed: _TypeAlias = _typing.Literal["_seed", b"_seed"]  # noqa: Y015
@@ -898,21 +980,27 @@ class PlayResponse(_message.Message):
 
     ACTIONS_FIELD_NUMBER: _builtins.int
     UNSEEN_FIELD_NUMBER: _builtins.int
+    REFUSALS_FIELD_NUMBER: _builtins.int
     unseen: _builtins.int
     """In an evaluation, how many of these actions were chosen in a state never learned from."""
     @_builtins.property
     def actions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """One per entry of the request. The action of a game that has just ended is to be ignored."""
 
+    @_builtins.property
+    def refusals(self) -> _containers.RepeatedCompositeFieldContainer[Global___Refusal]:
+        """See refuse_in_reply. The action of a refused entry is to be ignored."""
+
     def __init__(
         self,
         *,
         actions: _abc.Iterable[_builtins.int] | None = ...,
         unseen: _builtins.int = ...,
+        refusals: _abc.Iterable[Global___Refusal] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "unseen", b"unseen"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "refusals", b"refusals", "unseen", b"unseen"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1093,3 +1181,36 @@ class PolicyChanges(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PolicyChanges: _TypeAlias = PolicyChanges  # noqa: Y015
+
+@_typing.final
+class Refusal(_message.Message):
+    """A refusal that travels in a reply."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CODE_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    ENTRY_FIELD_NUMBER: _builtins.int
+    code: _builtins.str
+    """The name of the gRPC status code, as in "INVALID_ARGUMENT"."""
+    reason: Global___Reason.ValueType
+    message: _builtins.str
+    """For people: the value, the rule and the way out."""
+    entry: _builtins.int
+    """In PlayResponse: which of the request's entries it refuses, from 0."""
+    def __init__(
+        self,
+        *,
+        code: _builtins.str = ...,
+        reason: Global___Reason.ValueType = ...,
+        message: _builtins.str = ...,
+        entry: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "entry", b"entry", "message", b"message", "reason", b"reason"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Refusal: _TypeAlias = Refusal  # noqa: Y015

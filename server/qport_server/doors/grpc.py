@@ -15,7 +15,8 @@ from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
 from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 
-from qport_server.errors import Refusal, invalid, past_limit
+from qport_api.refusals import REASON_KEY, Refusal, invalid, past_limit
+from qport_api.v1.learner_pb2 import Reason
 
 Context = grpc.aio.ServicerContext[Any, Any]
 Handler: TypeAlias = "grpc.RpcMethodHandler[Any, Any]"
@@ -92,7 +93,11 @@ class Router(grpc.GenericRpcHandler):
                 with suppress(
                     grpc.aio.UsageError
                 ):  # Deleting its table has ended the call already.
-                    await context.abort(refusal.code, str(refusal))
+                    await context.abort(
+                        grpc.StatusCode[refusal.code],
+                        str(refusal),
+                        [(REASON_KEY, Reason.Name(refusal.reason))],
+                    )
             except grpc.aio.InternalError:
                 pass  # The client left while a reply was being written.
             finally:

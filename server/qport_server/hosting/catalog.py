@@ -5,10 +5,9 @@ import logging
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 
-from grpc import StatusCode
-
+from qport_api.refusals import Refusal, listed, past_limit
+from qport_api.v1.learner_pb2 import REASON_NO_TABLE, REASON_STOPPING, REASON_TABLE_DAMAGED
 from qport_server.capacity import Capacity
-from qport_server.errors import Refusal, listed, past_limit
 from qport_server.hosting.malloc import limit_hoarding
 from qport_server.hosting.writer import Host, disk_fault
 from qport_server.storage.folder import DataFolder, FolderError
@@ -39,7 +38,7 @@ class Catalog:
             return host
         self._check_usable(name)
         raise Refusal(
-            StatusCode.NOT_FOUND,
+            REASON_NO_TABLE,
             f'There is no table "{name}". The server has {listed(sorted(self.hosts))}. '
             "Check the name, or create the table by opening it.",
         )
@@ -58,7 +57,7 @@ class Catalog:
                 await asyncio.gather(asyncio.sleep(_SYNC_SECONDS), *tending)
 
     async def close(self) -> None:
-        reason = Refusal(StatusCode.UNAVAILABLE, "The server is stopping. Wait for it to return.")
+        reason = Refusal(REASON_STOPPING, "The server is stopping. Wait for it to return.")
         for host in list(self.hosts.values()):
             await host.close(reason)
 
@@ -74,7 +73,7 @@ class Catalog:
                 )
             file = TableFile(self._folder.path_of(table.name))
             try:
-                await asyncio.to_thread(file.create, table.sheets)
+                await asyncio.to_thread(file.create, table.arrays)
             except (sqlite3.Error, OSError) as error:
                 raise disk_fault(file, error) from error
             self.hosts[table.name] = Host(table, file)
@@ -84,7 +83,7 @@ class Catalog:
         async with self._naming:
             message = f'Table "{name}" was deleted. Open it again to start a new one.'
             try:
-                await self[name].close(Refusal(StatusCode.NOT_FOUND, message), delete=True)
+                await self[name].close(Refusal(REASON_NO_TABLE, message), delete=True)
             except OSError as error:
                 raise disk_fault(TableFile(self._folder.path_of(name)), error) from error
             del self.hosts[name]
@@ -92,14 +91,14 @@ class Catalog:
     def _check_usable(self, name: str) -> None:
         check_table_name(name)
         if name in self._damaged:
-            raise Refusal(StatusCode.DATA_LOSS, self._damaged[name])
+            raise Refusal(REASON_TABLE_DAMAGED, self._damaged[name])
 
     def _load(self, name: str, file: TableFile) -> None:
         try:
-            sheets = file.load()
-            if "spec" not in sheets.by_name:
+            arrays = file.load()
+            if "spec" not in arrays.by_name:
                 raise DamagedFile("it holds no table")
-            table = Table(sheets, self.capacity)
+            table = Table(arrays, self.capacity)
             if file.path != self._folder.path_of(table.name):
                 raise DamagedFile(f'it holds table "{table.name}", and must keep that file name')
             self.hosts[name] = Host(table, file)

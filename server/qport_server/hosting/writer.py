@@ -9,9 +9,8 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import TypeVar
 
-from grpc import StatusCode
-
-from qport_server.errors import Refusal, past_limit
+from qport_api.refusals import Refusal, past_limit
+from qport_api.v1.learner_pb2 import REASON_CANNOT_STORE
 from qport_server.hosting.malloc import return_freed_memory
 from qport_server.storage.table_file import DamagedFile, TableFile
 from qport_server.table.table import Table
@@ -26,7 +25,7 @@ _IDLE_SECONDS = 5
 
 
 @dataclass(eq=False)
-class Visitor:
+class OpenStream:
     """An open stream."""
 
     peer: str
@@ -41,7 +40,7 @@ class Host:
     def __init__(self, table: Table, file: TableFile) -> None:
         # Replaced after a failed write. Only its spec and counters may be read outside a job.
         self.table = table
-        self.visitors: set[Visitor] = set()
+        self.streams: set[OpenStream] = set()
         self._file = file
         self._turn = asyncio.Lock()
         self._gone: Refusal | None = None
@@ -51,20 +50,20 @@ class Host:
         self._last_write = 0.0
         self._checkpointing: asyncio.Task[None] | None = None
 
-    async def read(self, job: Callable[[Table], Result], *, slow: bool = False) -> Result:
+    async def run(self, job: Callable[[Table], Result], *, slow: bool = False) -> Result:
         """Run a job that has the table to itself. A slow one runs in a thread."""
         if slow or self._ahead_of_disk:
             # Shielded, because the thread keeps its turn even if the caller is cancelled.
             return await asyncio.shield(self._in_thread(job))
         if self._turn.locked():
             async with self._turn:
-                return self._run(job)
-        return self._run(job)
+                return self._run_now(job)
+        return self._run_now(job)
 
     async def write(self, job: Callable[[Table], Result], entries: int = 1) -> Result:
         """Run a job that changes the table, and return once the change is stored."""
         slow = entries * self._seconds_per_entry > _QUICK_SECONDS
-        alone = slow or len(self.visitors) == 1
+        alone = slow or len(self.streams) == 1
 
         def work(table: Table) -> tuple[Table, Result]:
             began = time.perf_counter()
@@ -74,11 +73,11 @@ class Host:
             self._seconds_per_entry = (time.perf_counter() - began) / max(entries, 1)
             return table, result
 
-        table, result = await self.read(work, slow=slow)
+        table, result = await self.run(work, slow=slow)
         if not alone:
             # Requests that arrived together all learn first, and then share one commit.
             await asyncio.sleep(0)
-            await self.read(lambda _: self._save(table))
+            await self.run(lambda _: self._save(table))
         return result
 
     def check_current(self, table: Table) -> None:
@@ -109,12 +108,12 @@ class Host:
         async with self._turn:
             await asyncio.to_thread(self._file.delete if delete else self._file.close)
             self._gone = reason
-        for visitor in list(self.visitors):
-            visitor.end(reason)
+        for stream in list(self.streams):
+            stream.end(reason)
 
     async def _checkpoint(self, *, shrink: bool) -> None:
         try:
-            await self.read(lambda _: self._file.checkpoint(shrink=shrink), slow=True)
+            await self.run(lambda _: self._file.checkpoint(shrink=shrink), slow=True)
             if shrink:
                 await asyncio.to_thread(return_freed_memory)
         except (sqlite3.Error, Refusal) as error:
@@ -125,9 +124,9 @@ class Host:
 
     async def _in_thread(self, job: Callable[[Table], Result]) -> Result:
         async with self._turn:
-            return await asyncio.to_thread(self._run, job)
+            return await asyncio.to_thread(self._run_now, job)
 
-    def _run(self, job: Callable[[Table], Result]) -> Result:
+    def _run_now(self, job: Callable[[Table], Result]) -> Result:
         if self._gone:
             raise self._gone
         if self._ahead_of_disk:
@@ -145,7 +144,7 @@ class Host:
     def _save(self, table: Table) -> None:
         self.check_current(table)
         try:
-            self._file.save(table.sheets)
+            self._file.save(table.arrays)
         except (sqlite3.Error, OSError) as error:
             raise self._discard(disk_fault(self._file, error)) from error
 
@@ -158,7 +157,7 @@ class Host:
 
 def disk_fault(file: TableFile, cause: object) -> Refusal:
     return Refusal(
-        StatusCode.UNAVAILABLE,
+        REASON_CANNOT_STORE,
         f"The server could not store the change in {file.path.name} ({cause}), so nothing was "
         "learned. Free some space on its disk, or make it writable, then send the request again.",
     )

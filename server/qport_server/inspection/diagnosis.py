@@ -7,8 +7,8 @@ import numpy as np
 from qport_api.columns import Floats, Ints
 from qport_api.display import UNREACHED_EDGE, show_bins
 from qport_api.features import show_number
+from qport_api.refusals import quoted
 from qport_api.v1.tables_pb2 import DiagnoseResponse, Finding
-from qport_server.errors import quoted
 from qport_server.hosting.writer import Host
 from qport_server.inspection.episodes import ended_episodes, training_runs
 from qport_server.inspection.scan import Slice, scan
@@ -32,9 +32,9 @@ async def diagnose(host: Host) -> DiagnoseResponse:
     await scan(host, survey.look)
 
     def judge(table: Table) -> list[Finding]:
-        training = [visitor for visitor in host.visitors if not visitor.evaluation]
+        training = [stream for stream in host.streams if not stream.evaluation]
         # Thousands of games side by side take many steps before any of them has got far.
-        early = sum(visitor.entries for visitor in training if visitor.requests < _FEW_STEPS)
+        early = sum(stream.entries for stream in training if stream.requests < _FEW_STEPS)
         if table.transitions - early < _FEW_STEPS:
             return []
         playing = bool(training)
@@ -46,7 +46,7 @@ async def diagnose(host: Host) -> DiagnoseResponse:
             *_unbounded_values(table, survey),
         ]
 
-    return DiagnoseResponse(findings=await host.read(judge))
+    return DiagnoseResponse(findings=await host.run(judge))
 
 
 class _Survey:

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from qport_api.columns import pack
+from qport_api.refusals import invalid
 from qport_api.v1 import tables_pb2 as pb
-from qport_server.errors import invalid
 from qport_server.hosting.writer import Host
 from qport_server.inspection.scan import Slice, check_features, scan
 from qport_server.table.table import Table

@@ -9,8 +9,8 @@ import numpy as np
 
 from qport_api import limits
 from qport_api.columns import Bools, Floats, Ints
+from qport_api.refusals import invalid, past_limit
 from qport_api.v1.tables_pb2 import BinSpan
-from qport_server.errors import invalid, past_limit
 from qport_server.hosting.writer import Host
 from qport_server.learners.base import VALUES, VISITS
 from qport_server.table.table import Table
@@ -65,9 +65,9 @@ async def scan(host: Host, look: Callable[[Slice], None]) -> None:
         return time.perf_counter() - began
 
     start, size = 1, _FEWEST_STATES
-    end = 1 + await host.read(lambda table: len(table.states))
+    end = 1 + await host.run(lambda table: len(table.states))
     while start < end:
-        seconds = await host.read(partial(job, start, min(start + size, end)))
+        seconds = await host.run(partial(job, start, min(start + size, end)))
         start += size
         size = max(_FEWEST_STATES, size * (3 if seconds < _SLICE_SECONDS else 1) // 2)
         await give_way()

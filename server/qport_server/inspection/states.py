@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 
 from qport_api.columns import Floats, Ints, pack
+from qport_api.refusals import invalid
 from qport_api.v1 import tables_pb2 as pb
-from qport_server.errors import invalid
 from qport_server.hosting.writer import Host
 from qport_server.inspection.scan import Slice, check_features, scan
 from qport_server.learners.base import VALUES, VISITS
@@ -27,7 +27,7 @@ async def list_states(host: Host, request: pb.ListStatesRequest) -> bytes:
     width = len(spec.features) + 2 * len(spec.actions)
     leaders = _Leaders(request, min(request.limit, _MOST_STATES, _MOST_NUMBERS // width))
     await scan(host, leaders.look)
-    return await host.read(partial(_reply, leaders), slow=True)
+    return await host.run(partial(_reply, leaders), slow=True)
 
 
 class _Leaders:

@@ -17,7 +17,7 @@ from qport_api.v1.learner_pb2 import Settings
 from qport_server.learners.batch import NO_ACTION, Batch, legal_at
 from qport_server.learners.counters import HIGHEST_REWARD, LOWEST_REWARD, SCHEDULED, TRANSITIONS
 from qport_server.learners.rng import uniform
-from qport_server.storage.arrays import Marks, Sheets, touch
+from qport_server.storage.arrays import Marks, TrackedArrays, touch
 from qport_server.table.episodes import MEMORY
 
 for shared in (policy.best_value, policy.weight, policy.choose):
@@ -74,8 +74,8 @@ class Learner:
     # Whether it learns rightly from actions that a slightly stale policy chose.
     tolerates_staleness: bool = True
 
-    def __init__(self, sheets: Sheets, settings: Settings, actions: int) -> None:
-        """A learner that keeps more than cells opens its own sheets here."""
+    def __init__(self, arrays: TrackedArrays, settings: Settings, actions: int) -> None:
+        """A learner that keeps more than cells opens its own arrays here."""
 
     def own(self, steps: int) -> Any:
         """Make room for this many steps, and return what else the update needs."""

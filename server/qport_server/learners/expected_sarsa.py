@@ -6,7 +6,7 @@ from qport_api.policy import best_value
 from qport_api.v1.learner_pb2 import Settings
 from qport_server.learners import traces
 from qport_server.learners.base import LARGEST, VALUES, VISITS, Learner, Step, in_order
-from qport_server.storage.arrays import Marks, Sheets, touch
+from qport_server.storage.arrays import Marks, TrackedArrays, touch
 
 
 @inlined
@@ -48,7 +48,7 @@ class ExpectedSarsa(Learner):
     defaults = Settings(learning_rate=0.1, discount=0.99, epsilon=0.1, trace_decay=0.5)
     learn = staticmethod(in_order(update))
 
-    def __init__(self, sheets: Sheets, settings: Settings, actions: int) -> None:
+    def __init__(self, arrays: TrackedArrays, settings: Settings, actions: int) -> None:
         self._trace_decay = settings.trace_decay
         self.memory_width = 2 * traces.length(settings)
         # Without traces its target does not depend on how the later actions were chosen.

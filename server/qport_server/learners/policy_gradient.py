@@ -16,7 +16,7 @@ from qport_api.policy import best_value
 from qport_api.v1.learner_pb2 import Settings
 from qport_server.learners import traces
 from qport_server.learners.base import VALUES, VISITS, Learner, Step, in_order
-from qport_server.storage.arrays import Marks, Sheets, touch
+from qport_server.storage.arrays import Marks, TrackedArrays, touch
 
 # The critic's value stands at the first action. CHANCES is the policy at the state's last visit.
 CRITIC, CHANCES = 2, 3
@@ -91,10 +91,10 @@ class PolicyGradient(Learner):
     softmax = True
     tolerates_staleness = False
 
-    def __init__(self, sheets: Sheets, settings: Settings, actions: int) -> None:
+    def __init__(self, arrays: TrackedArrays, settings: Settings, actions: int) -> None:
         self._trace_decay = settings.trace_decay
         self.memory_width = traces.length(settings) + 1
-        self._errors = sheets.open("errors", (2,), np.float64)
+        self._errors = arrays.open("errors", (2,), np.float64)
         self._errors.resize(1)
 
     def own(self, steps: int) -> tuple[float, Floats]:

@@ -8,8 +8,8 @@ from qport_api import limits
 from qport_api.columns import Endings, Floats, Ints, Words
 from qport_api.features import NO_BIN, StateSpace, bin_of
 from qport_api.jit import in_place, inlined
+from qport_api.refusals import invalid, past_limit, quoted
 from qport_api.v1.learner_pb2 import Feature
-from qport_server.errors import invalid, past_limit, quoted
 
 inlined(bin_of)
 

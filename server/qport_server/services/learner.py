@@ -9,11 +9,12 @@ from typing import Any
 import grpc
 
 from qport_api.columns import pack
+from qport_api.refusals import REASON_KEY, Refusal
 from qport_api.v1 import learner_pb2 as pb
+from qport_api.v1.learner_pb2 import Reason
 from qport_server.doors.grpc import Context
-from qport_server.errors import Refusal
 from qport_server.hosting.catalog import Catalog
-from qport_server.hosting.writer import Host, Visitor
+from qport_server.hosting.writer import Host, OpenStream
 from qport_server.steps.decode import read_run
 from qport_server.steps.follow import Follower
 from qport_server.steps.learn import teach, update
@@ -51,7 +52,7 @@ class LearnerService:
     async def select_action(
         self, request: pb.SelectActionRequest, _: Context
     ) -> pb.SelectActionResponse:
-        return await self._catalog[request.table].read(partial(select_action, request=request))
+        return await self._catalog[request.table].run(partial(select_action, request=request))
 
     async def update(self, request: pb.UpdateRequest, _: Context) -> pb.UpdateResponse:
         return await self._catalog[request.table].write(partial(update, request=request))
@@ -62,7 +63,7 @@ class LearnerService:
         if (request := await anext(requests, None)) is None:
             return
         host = self._catalog[request.table]
-        playing = await host.read(partial(Playing, first=request))
+        playing = await host.run(partial(Playing, first=request))
         width = max(1, len(playing.table.spec.features))
 
         def step(request: pb.PlayRequest, _: Table) -> bytes:
@@ -70,12 +71,12 @@ class LearnerService:
             return playing.step(request)
 
         try:
-            with self._visiting(host, playing.run, context) as visitor:
+            with self._visiting(host, playing.run, context) as stream:
                 while request is not None:
                     entries = len(request.features) // width or len(request.keys)
                     yield await host.write(partial(step, request), entries)
-                    visitor.requests += 1
-                    visitor.entries += entries
+                    stream.requests += 1
+                    stream.entries += entries
                     request = await anext(requests, None)
         finally:
             if not (self._catalog.stopping and playing.can_resume):
@@ -87,7 +88,7 @@ class LearnerService:
         if (request := await anext(requests, None)) is None:
             return
         host, run = self._catalog[request.table], read_run(request.run, request.evaluate)
-        table = await host.read(lambda table: table)
+        table = await host.run(lambda table: table)
         follower = Follower(table, greedy=run.evaluation) if request.follow else None
 
         def reply(_: Table) -> bytes:
@@ -100,28 +101,28 @@ class LearnerService:
             teach(table, request, run)
 
         try:
-            with self._visiting(host, run, context) as visitor:
+            with self._visiting(host, run, context) as stream:
                 while request is not None:
                     await host.write(partial(step, request), len(request.actions))
-                    yield await host.read(reply)
-                    visitor.requests += 1
-                    visitor.entries += len(request.actions)
+                    yield await host.run(reply)
+                    stream.requests += 1
+                    stream.entries += len(request.actions)
                     request = await anext(requests, None)
         finally:
             if follower:
                 follower.close()
 
     @contextmanager
-    def _visiting(self, host: Host, run: RunLabel, context: Context) -> Iterator[Visitor]:
+    def _visiting(self, host: Host, run: RunLabel, context: Context) -> Iterator[OpenStream]:
         def end(refusal: Refusal) -> None:
             self._start(_abort(context, refusal))
 
-        visitor = Visitor(context.peer(), run.game, run.evaluation, end)
-        host.visitors.add(visitor)
+        stream = OpenStream(context.peer(), run.game, run.evaluation, end)
+        host.streams.add(stream)
         try:
-            yield visitor
+            yield stream
         finally:
-            host.visitors.remove(visitor)
+            host.streams.remove(stream)
 
     def _start(self, chore: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(chore)
@@ -139,4 +140,6 @@ async def _abandon(host: Host, playing: Playing) -> None:
 async def _abort(context: Context, refusal: Refusal) -> None:
     """End a stream that is waiting for its client. gRPC's abort always raises."""
     with suppress(grpc.aio.BaseError):
-        await context.abort(refusal.code, str(refusal))
+        await context.abort(
+            grpc.StatusCode[refusal.code], str(refusal), [(REASON_KEY, Reason.Name(refusal.reason))]
+        )

@@ -5,12 +5,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
-from grpc import StatusCode
-
 from qport_api.columns import pack
+from qport_api.refusals import Refusal, invalid, past_limit
 from qport_api.v1 import snapshots_pb2 as pb
+from qport_api.v1.learner_pb2 import REASON_TABLE_EXISTS
 from qport_server.doors.grpc import Context
-from qport_server.errors import Refusal, invalid, past_limit
 from qport_server.hosting.catalog import Catalog
 from qport_server.snapshots import import_
 from qport_server.snapshots.export import Snapshot
@@ -29,7 +28,7 @@ class SnapshotService:
     ) -> AsyncIterator[pb.ExportTableResponse | bytes]:
         async with self._place():
             take = partial(Snapshot, states_only=request.states_only)
-            snapshot = await self._catalog[request.table].read(take, slow=True)
+            snapshot = await self._catalog[request.table].run(take, slow=True)
             yield pb.ExportTableResponse(part=pb.SnapshotPart(head=snapshot.head))
             for part in snapshot.parts():
                 yield pack(pb.ExportTableResponse, part=part)
@@ -57,7 +56,7 @@ class SnapshotService:
         host, capacity = self._catalog[request.table], self._catalog.capacity
         self._check_free(request.new_table)
         async with self._place():
-            snapshot = await host.read(Snapshot, slow=True)
+            snapshot = await host.run(Snapshot, slow=True)
             await self._add(await asyncio.to_thread(import_.copy, snapshot, request, capacity))
         return pb.CopyTableResponse()
 
@@ -83,7 +82,7 @@ class SnapshotService:
 
 def _taken(name: str) -> Refusal:
     return Refusal(
-        StatusCode.ALREADY_EXISTS,
+        REASON_TABLE_EXISTS,
         f'Table "{name}" exists, and was left as it is. Give the new table another name, or first '
         f"run `qport delete {name}`.",
     )

@@ -5,9 +5,9 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import partial
 
+from qport_api.refusals import Refusal
 from qport_api.v1 import tables_pb2 as pb
 from qport_server.doors.grpc import Context
-from qport_server.errors import Refusal
 from qport_server.hosting.catalog import Catalog
 from qport_server.hosting.writer import Host
 from qport_server.inspection import diagnosis, episodes, policy_map, states
@@ -45,9 +45,9 @@ class TableService:
             reply.runs.extend(map(episodes.summarize_run, runs))
 
         host, reply = self._catalog[request.table], pb.ListRunsResponse()
-        runs = await host.read(lambda table: table.history.runs())
+        runs = await host.run(lambda table: table.history.runs())
         for start in range(0, len(runs), _RUNS_AT_ONCE):
-            await host.read(partial(job, runs[start : start + _RUNS_AT_ONCE]))
+            await host.run(partial(job, runs[start : start + _RUNS_AT_ONCE]))
             await give_way()
         return reply
 
@@ -58,9 +58,9 @@ class TableService:
             return episodes.pack_episodes(run)
 
         host, wanted = self._catalog[request.table], set(request.numbers)
-        for run in await host.read(lambda table: table.history.runs()):
+        for run in await host.run(lambda table: table.history.runs()):
             if not wanted or run.number in wanted:
-                yield await host.read(partial(job, run))
+                yield await host.run(partial(job, run))
 
     async def list_states(self, request: pb.ListStatesRequest, _: Context) -> bytes:
         return await states.list_states(self._catalog[request.table], request)
@@ -82,13 +82,13 @@ def _summary(host: Host) -> pb.TableSummary:
     table = host.table
     clients = [
         pb.Client(
-            id=hash(visitor) % 2**32,
-            peer=visitor.peer,
-            game=visitor.game,
-            evaluation=visitor.evaluation,
-            entries=visitor.entries,
+            id=hash(stream) % 2**32,
+            peer=stream.peer,
+            game=stream.game,
+            evaluation=stream.evaluation,
+            entries=stream.entries,
         )
-        for visitor in host.visitors
+        for stream in host.streams
     ]
     return pb.TableSummary(
         name=table.name,
@@ -102,7 +102,7 @@ def _summary(host: Host) -> pb.TableSummary:
 
 
 async def _summary_with_score(host: Host) -> pb.TableSummary:
-    score = await host.read(episodes.recent_score)
+    score = await host.run(episodes.recent_score)
     summary = _summary(host)
     summary.recent_score, summary.recent_episodes = score
     return summary

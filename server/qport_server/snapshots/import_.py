@@ -8,11 +8,11 @@ import numpy as np
 from qport_api import limits
 from qport_api.columns import Floats, Ints, Words
 from qport_api.features import show_number
+from qport_api.refusals import Refusal, invalid, listed, past_limit, quoted
 from qport_api.settings import learner_name
 from qport_api.v1 import learner_pb2
 from qport_api.v1 import snapshots_pb2 as pb
 from qport_server.capacity import Capacity
-from qport_server.errors import Refusal, invalid, listed, past_limit, quoted
 from qport_server.learners.base import LARGEST, VISITS
 from qport_server.snapshots.export import COUNTERS, RUN_COLUMNS, Snapshot
 from qport_server.steps import decode

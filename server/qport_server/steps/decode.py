@@ -7,16 +7,16 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from qport_api import limits
+from qport_api.checks import check_names
 from qport_api.columns import Bools, Endings, Floats, Ints, Words
 from qport_api.endings import ABANDONED, RUNNING, TERMINATED, TRUNCATED
 from qport_api.features import show_number
 from qport_api.jit import in_place
+from qport_api.refusals import Refusal, invalid, listed, past_limit, quoted
 from qport_api.v1 import learner_pb2 as pb
-from qport_server.errors import Refusal, invalid, listed, past_limit, quoted
 from qport_server.learners.batch import NO_ACTION, legal_at
 from qport_server.learners.state_codec import at
 from qport_server.table.history import RunLabel
-from qport_server.table.specs import check_names
 from qport_server.table.table import Table
 
 Columns = pb.Observations | pb.PlayRequest

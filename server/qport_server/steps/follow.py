@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qport_api.columns import pack
+from qport_api.refusals import invalid
 from qport_api.settings import learner_name
 from qport_api.v1 import learner_pb2 as pb
-from qport_server.errors import invalid
 from qport_server.learners.base import VALUES, VISITS
 from qport_server.table.table import Table
 

@@ -5,13 +5,13 @@ import numpy as np
 from qport_api import limits
 from qport_api.columns import Endings, Ints, Words, pack
 from qport_api.endings import ABANDONED, RUNNING, TERMINATED
+from qport_api.refusals import invalid
 from qport_api.v1 import learner_pb2 as pb
-from qport_server.errors import invalid
 from qport_server.learners.base import VISITS
 from qport_server.learners.batch import Batch
 from qport_server.learners.rng import signed
 from qport_server.steps import decode
-from qport_server.storage.arrays import Sheets
+from qport_server.storage.arrays import TrackedArrays
 from qport_server.table.table import Table
 
 _REMEMBERED_GROUPS = 64
@@ -26,7 +26,7 @@ class Playing:
         self.can_resume = first.HasField("stamp")
         self._resume = first.resume if first.HasField("resume") else None
         self._seed = signed(first.seed) if first.HasField("seed") else None
-        self._games = table.new_games(Sheets())
+        self._games = table.new_games(TrackedArrays())
         self._requests = 0
         # The numbers of the games in requests without ids, by first_game_id.
         self._groups: dict[int, Ints] = {}

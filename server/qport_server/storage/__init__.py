@@ -1,1 +1,1 @@
-"""Keeps arrays on disk: sheets note which rows changed, and a table's file logs those rows."""
+"""Keeps arrays on disk: arrays note which rows changed, and a table's file logs those rows."""

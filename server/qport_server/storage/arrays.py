@@ -11,7 +11,7 @@ from qport_api.jit import compiled, in_place, inlined
 
 # A linked list of changed rows: marks[0] is its head, and marks[row + 1] is 0 for a clean row.
 Marks = NDArray[np.int32]
-# A change is the sheet's size, its row width in words, a count, the row numbers, then the rows.
+# A change is the array's size, its row width in words, a count, the row numbers, then the rows.
 Change = NDArray[np.uint32]
 _HEADER = 3
 _END = -1
@@ -25,7 +25,7 @@ def touch(marks: Marks, row: int) -> None:
         marks[0] = row + 1
 
 
-class Sheet:
+class TrackedArray:
     """`rows[:size]` is in use, and the rows beyond it are zero. A row is whole 32-bit words."""
 
     def __init__(self, shape: tuple[int, ...], dtype: DTypeLike) -> None:
@@ -107,39 +107,39 @@ def changed_rows(change: Change) -> NDArray[np.uint32]:
     return change[_HEADER : _HEADER + change[2]]
 
 
-class Sheets:
-    """One table's sheets, by name."""
+class TrackedArrays:
+    """One table's arrays, by name."""
 
     def __init__(self) -> None:
-        self.by_name: dict[str, Sheet] = {}
-        self._watched: list[tuple[str, Sheet]] = []
+        self.by_name: dict[str, TrackedArray] = {}
+        self._watched: list[tuple[str, TrackedArray]] = []
         self._flagged: set[str] = set()
 
     def open(
         self, name: str, shape: tuple[int, ...], dtype: DTypeLike, *, watched: bool = True
-    ) -> Sheet:
-        """Return the stored sheet, or an empty one whose rows have this shape.
+    ) -> TrackedArray:
+        """Return the stored array, or an empty one whose rows have this shape.
 
-        Every save looks for changes in the watched sheets. Any other needs a call to `flag`.
+        Every save looks for changes in the watched arrays. Any other needs a call to `flag`.
         """
         if name in self.by_name:
             self.by_name[name].view_as(shape, dtype)
         else:
-            self.by_name[name] = Sheet(tuple(map(abs, shape)), dtype)
+            self.by_name[name] = TrackedArray(tuple(map(abs, shape)), dtype)
         if watched:
             self._watched.append((name, self.by_name[name]))
         return self.by_name[name]
 
     def watched_bytes(self) -> int:
-        return sum(sheet.size * sheet.row_bytes for _, sheet in self._watched)
+        return sum(array.size * array.row_bytes for _, array in self._watched)
 
     def flag(self, name: str) -> None:
         self._flagged.add(name)
 
-    def changed(self) -> Iterator[tuple[str, Sheet]]:
-        for name, sheet in self._watched:
-            if sheet.marks[0] or sheet.size != sheet._stored_size:
-                yield name, sheet
+    def changed(self) -> Iterator[tuple[str, TrackedArray]]:
+        for name, array in self._watched:
+            if array.marks[0] or array.size != array._stored_size:
+                yield name, array
         while self._flagged:
             name = self._flagged.pop()
             yield name, self.by_name[name]

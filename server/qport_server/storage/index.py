@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from qport_api.columns import Endings, Ints, Words
 from qport_api.jit import in_place, inlined
-from qport_server.storage.arrays import Sheets
+from qport_server.storage.arrays import TrackedArrays
 
 NONE = 0
 _MISSING = -1
@@ -17,10 +17,10 @@ Slots = NDArray[np.int32]
 
 
 class Index:
-    def __init__(self, sheets: Sheets, name: str) -> None:
+    def __init__(self, arrays: TrackedArrays, name: str) -> None:
         # Name n is words[ends[n - 1]:ends[n]].
-        self._words = sheets.open(f"{name}.words", (), np.uint64)
-        self._ends = sheets.open(f"{name}.ends", (), np.int64)
+        self._words = arrays.open(f"{name}.words", (), np.uint64)
+        self._ends = arrays.open(f"{name}.ends", (), np.int64)
         self._ends.resize(max(1, self._ends.size))
         self._rehash(len(self))
 
@@ -44,9 +44,9 @@ class Index:
         ends.reserve(ends.size + new)
         words.reserve(words.size + new * names.shape[1])
         size = _add(self._slots, words.rows, ends.rows, ends.size, names, numbers)
-        for sheet, grown in ((ends, size), (words, int(ends.rows[size - 1]))):
-            sheet.touch(sheet.size, grown)
-            sheet.size = grown
+        for array, grown in ((ends, size), (words, int(ends.rows[size - 1]))):
+            array.touch(array.size, grown)
+            array.size = grown
 
     def names(self, numbers: Ints) -> Words:
         starts, stops = self._ends.rows[numbers - 1], self._ends.rows[numbers]

@@ -1,6 +1,6 @@
 """One table's SQLite file: a log of changed rows, kept to a few times the size of the table.
 
-Replaying the log in order gives the sheets. To keep it short, a sheet's rows are now and then all
+Replaying the log in order gives the arrays. To keep it short, an array's rows are now and then all
 logged again, a slice with each commit, after which its older entries are deleted.
 """
 
@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 
-from qport_server.storage.arrays import Change, Sheet, Sheets, changed_rows
+from qport_server.storage.arrays import Change, TrackedArray, TrackedArrays, changed_rows
 
 FORMAT = 1
 _APPLICATION_ID = int.from_bytes(b"qprt")
@@ -41,7 +41,7 @@ _SLACK_BYTES = 256 * 1024
 _ENTRY_BYTES = 512
 # SQLite refuses a value of a gigabyte, so a whole table is written in parts.
 _PART_BYTES = 16 * 2**20
-# Its id, the sheet's name, the change, and a checksum of those two.
+# Its id, the array's name, the change, and a checksum of those two.
 _Entry = tuple[int, str, memoryview, int]
 
 
@@ -53,8 +53,8 @@ class NewerFormat(Exception):
     pass
 
 
-class _SheetLog:
-    """Which entries of the file belong to one sheet, and how far its rewrite has come."""
+class _ArrayLog:
+    """Which entries of the file belong to one array, and how far its rewrite has come."""
 
     def __init__(self) -> None:
         self.entries: deque[tuple[int, int]] = deque()  # (id, cost), oldest first
@@ -66,16 +66,16 @@ class _SheetLog:
         self.entries.append((entry, size + _ENTRY_BYTES))
         self.cost += size + _ENTRY_BYTES
 
-    def next_slice(self, sheet: Sheet, next_id: int, budget: int) -> range | None:
-        """Return the rows to log again in this commit, if the log has outgrown the sheet."""
+    def next_slice(self, array: TrackedArray, next_id: int, budget: int) -> range | None:
+        """Return the rows to log again in this commit, if the log has outgrown the array."""
         if self.next_row is None:
             still_deleting = self.entries[0][0] < self.outdated_before
-            if still_deleting or self.cost < 2.5 * sheet.size * sheet.row_bytes + _SLACK_BYTES:
+            if still_deleting or self.cost < 2.5 * array.size * array.row_bytes + _SLACK_BYTES:
                 return None
             self.next_row, self.rewrite_began = 0, next_id
-        rows = range(self.next_row, min(sheet.size, self.next_row + 1 + budget // sheet.row_bytes))
+        rows = range(self.next_row, min(array.size, self.next_row + 1 + budget // array.row_bytes))
         self.next_row = rows.stop
-        if rows.stop == sheet.size:
+        if rows.stop == array.size:
             self.next_row, self.outdated_before = None, self.rewrite_began
         return rows
 
@@ -97,30 +97,30 @@ class TableFile:
         self.logged_bytes = 0  # In the write-ahead log, roughly, since the last checkpoint.
         self._wal = path.with_name(path.name + "-wal")
         self._connection: sqlite3.Connection | None = None
-        self._logs: defaultdict[str, _SheetLog] = defaultdict(_SheetLog)
+        self._logs: defaultdict[str, _ArrayLog] = defaultdict(_ArrayLog)
         self._next_id = 1
 
-    def create(self, sheets: Sheets) -> None:
-        """Write a new file that holds the sheets. It appears whole or not at all."""
+    def create(self, arrays: TrackedArrays) -> None:
+        """Write a new file that holds the arrays. It appears whole or not at all."""
         draft = self.path.with_suffix(".draft")
         try:
             draft.touch(mode=0o600)
             with closing(sqlite3.connect(draft)) as connection, connection:
                 connection.executescript("PRAGMA journal_mode = OFF;" + _SCHEMA)
-                for name, sheet in sheets.by_name.items():
-                    sheet.forget_changes()
-                    step = 1 + _PART_BYTES // sheet.row_bytes
-                    for start in range(0, max(sheet.size, 1), step):
-                        sheet.touch(start, min(start + step, sheet.size))
-                        connection.execute(_insert(1), self._entry(name, sheet.take_change()))
+                for name, array in arrays.by_name.items():
+                    array.forget_changes()
+                    step = 1 + _PART_BYTES // array.row_bytes
+                    for start in range(0, max(array.size, 1), step):
+                        array.touch(start, min(start + step, array.size))
+                        connection.execute(_insert(1), self._entry(name, array.take_change()))
             self._remove_journals()
             draft.replace(self.path)
         finally:
             draft.unlink(missing_ok=True)
         self._connect()
 
-    def load(self) -> Sheets:
-        """Read the sheets back, without writing to the file."""
+    def load(self) -> TrackedArrays:
+        """Read the arrays back, without writing to the file."""
         if self._connection:
             return self._replay(self._connection)
         try:
@@ -130,19 +130,19 @@ class TableFile:
         except (sqlite3.Error, ValueError, TypeError, IndexError) as error:
             raise DamagedFile(error) from error
 
-    def save(self, sheets: Sheets) -> None:
-        """Commit what changed. After an error, the sheets are ahead of the file: `load` again."""
+    def save(self, arrays: TrackedArrays) -> None:
+        """Commit what changed. After an error, the arrays are ahead of the file: `load` again."""
         connection = None
         values: list[int | str | memoryview] = []
-        for name, sheet in sheets.changed():
+        for name, array in arrays.changed():
             connection = self._connection or self._connect()
-            change = sheet.take_change()
-            for watcher in sheet.watchers:
+            change = array.take_change()
+            for watcher in array.watchers:
                 watcher(changed_rows(change))
             values += self._entry(name, change)
             log = self._logs[name]
             if log.cost > _SLACK_BYTES or log.next_row is not None:
-                values += self._shorten(connection, name, sheet, change.nbytes)
+                values += self._shorten(connection, name, array, change.nbytes)
         if connection:
             # One statement is a transaction of its own, and costs less than BEGIN and COMMIT.
             connection.execute(_insert(len(values) // 4), values)
@@ -206,29 +206,29 @@ class TableFile:
         return self._next_id - 1, name, data, _checksum(name, data)
 
     def _shorten(
-        self, connection: sqlite3.Connection, name: str, sheet: Sheet, written: int
+        self, connection: sqlite3.Connection, name: str, array: TrackedArray, written: int
     ) -> _Entry | tuple[()]:
         """Delete entries that earlier commits replaced. Return the next slice of a rewrite."""
         log, budget = self._logs[name], max(_SLICE_BYTES, 3 * written)
         if ids := log.outdated(4 * budget):
             connection.execute(f"DELETE FROM changes WHERE id IN ({', '.join(map(str, ids))})")
-        if (rows := log.next_slice(sheet, self._next_id, budget)) is None:
+        if (rows := log.next_slice(array, self._next_id, budget)) is None:
             return ()
-        sheet.touch(rows.start, rows.stop)
-        return self._entry(name, sheet.take_change())
+        array.touch(rows.start, rows.stop)
+        return self._entry(name, array.take_change())
 
-    def _replay(self, connection: sqlite3.Connection) -> Sheets:
-        sheets = Sheets()
+    def _replay(self, connection: sqlite3.Connection) -> TrackedArrays:
+        arrays = TrackedArrays()
         self._logs.clear()
         for entry, name, data, checksum in connection.execute("SELECT * FROM changes ORDER BY id"):
             if checksum != _checksum(str(name), data):
                 raise DamagedFile(f"entry {entry} does not match its checksum")
-            if name not in sheets.by_name:
-                sheets.by_name[name] = Sheet((1,), np.uint32)
-            sheets.by_name[name].apply(np.frombuffer(data, np.uint32))
+            if name not in arrays.by_name:
+                arrays.by_name[name] = TrackedArray((1,), np.uint32)
+            arrays.by_name[name].apply(np.frombuffer(data, np.uint32))
             self._logs[name].add(entry, len(data))
             self._next_id = entry + 1
-        return sheets
+        return arrays
 
 
 def _check(connection: sqlite3.Connection) -> None:

@@ -6,7 +6,7 @@ from qport_api.columns import Bools, Endings, Floats, Ints, Words
 from qport_api.endings import ABANDONED, RUNNING, TERMINATED
 from qport_api.jit import compiled, in_place
 from qport_server.learners.batch import NO_ACTION, Batch, legal_at
-from qport_server.storage.arrays import Marks, Sheets, touch
+from qport_server.storage.arrays import Marks, TrackedArrays, touch
 from qport_server.storage.index import NONE, Index
 from qport_server.table import history
 
@@ -16,18 +16,18 @@ _PLAYING, _HEARD, _STATE, _ACTION, _SCORE, _STEPS, MEMORY = range(7)
 
 
 class Games:
-    def __init__(self, sheets: Sheets, memory_width: int, limit: int) -> None:
-        self._ids = Index(sheets, "games")
-        self._sheet = sheets.open("games", (MEMORY + memory_width,), np.float64)
-        self._sheet.resize(len(self._ids) + 1)
+    def __init__(self, arrays: TrackedArrays, memory_width: int, limit: int) -> None:
+        self._ids = Index(arrays, "games")
+        self._array = arrays.open("games", (MEMORY + memory_width,), np.float64)
+        self._array.resize(len(self._ids) + 1)
         self.limit = limit
         # The actions that were not legal at each game's last step, once any game has barred one.
         self._barred: Bools | None = None
-        self._clock = float(self._sheet.used[:, _HEARD].max())
+        self._clock = float(self._array.used[:, _HEARD].max())
 
     @property
     def rows(self) -> Floats:
-        return self._sheet.rows
+        return self._array.rows
 
     def numbers(self, ids: Words, unnamed: Endings) -> Ints:
         """Return each game's number, which holds until `tidy`. Unnamed entries get NONE."""
@@ -35,17 +35,17 @@ class Games:
         numbers, new = self._ids.find(names, unnamed, 1)
         if new:
             self._ids.add(names, numbers, new)
-            self._sheet.resize(len(self._ids) + 1)
+            self._array.resize(len(self._ids) + 1)
         return numbers
 
     def recall(self, games: Ints) -> tuple[Ints, Ints, int]:
         """Return each game's last state and action, and an entry that repeats a game, or -1."""
         states, actions = np.empty(len(games), np.int64), np.empty(len(games), np.int64)
         self._clock += 1
-        return states, actions, _recall(self._sheet.rows, games, self._clock, states, actions)
+        return states, actions, _recall(self._array.rows, games, self._clock, states, actions)
 
     def remember(self, games: Ints, states: Ints, actions: Ints, endings: Endings) -> None:
-        _remember(self._sheet.rows, games, states, actions, endings)
+        _remember(self._array.rows, games, states, actions, endings)
 
     def swap_legal(self, games: Ints, legal: Bools, all_legal: Bools) -> Bools:
         """Keep the games' legal actions, and return those that they last chose from."""
@@ -53,26 +53,26 @@ class Games:
             if legal is all_legal:
                 return all_legal
             self._barred = ~all_legal
-        if (missing := len(self._sheet.rows) - len(self._barred)) > 0:
+        if (missing := len(self._array.rows) - len(self._barred)) > 0:
             self._barred = np.pad(self._barred, ((0, missing), (0, 0)))
         return _swap_legal(self._barred, games, legal)
 
     def resume(self, games: Ints, scores: Floats, steps: Words) -> None:
-        self._sheet.rows[games, _SCORE] = scores
-        self._sheet.rows[games, _STEPS] = steps
+        self._array.rows[games, _SCORE] = scores
+        self._array.rows[games, _STEPS] = steps
 
     def tally(self, batch: Batch) -> tuple[Floats, Ints]:
         """Add up the batch. Return the episodes that it ends, and the entries that end them."""
         self._clock += 1
-        sheet = self._sheet
+        array = self._array
         return _tally(
-            sheet.rows, sheet.marks, batch.games, batch.actions, batch.rewards, batch.endings,
+            array.rows, array.marks, batch.games, batch.actions, batch.rewards, batch.endings,
             self._clock,
         )  # fmt: skip
 
     def tidy(self, keep: int) -> Floats:
         """Forget ended games, and abandon and return all but the `keep` last heard episodes."""
-        rows = self._sheet.used
+        rows = self._array.used
         playing = np.flatnonzero(rows[:, _PLAYING])
         playing = playing[np.argsort(-rows[playing, _HEARD], kind="stable")]
         idle = playing[keep:]
@@ -80,7 +80,7 @@ class Games:
         kept = np.sort(playing[:keep])
         self._ids.keep(kept)
         kept = np.append(NONE, kept)
-        self._sheet.replace(rows[kept])
+        self._array.replace(rows[kept])
         if self._barred is not None:
             self._barred = self._barred[kept]
         return episodes

@@ -13,15 +13,15 @@ import numpy as np
 from qport_api import limits
 from qport_api.columns import Floats
 from qport_api.jit import in_place, inlined
-from qport_server.errors import listed, past_limit
-from qport_server.storage.arrays import Marks, Sheets, touch
+from qport_api.refusals import listed, past_limit
+from qport_server.storage.arrays import Marks, TrackedArrays, touch
 
 # Every column is a sum over the row's episodes. Each figure adds two: its sum, and its count.
 EPISODES, TERMINATED, ABANDONED, TRANSITIONS, SCORE, STEPS, COLUMNS = range(7)
 
 WHOLE = 1_000
 BUCKETS = 512
-# A run's sheet: its totals, the first episodes, a ring of the last ones, then the buckets.
+# A run's array: its totals, the first episodes, a ring of the last ones, then the buckets.
 _TOTALS, _FIRST, _RING, _MIDDLE = 0, 1, 1 + WHOLE, 1 + 2 * WHOLE
 
 
@@ -39,10 +39,10 @@ def abandoned(scores: Floats, steps: Floats) -> Floats:
 
 
 class RunHistory:
-    def __init__(self, sheets: Sheets, place: int) -> None:
-        self._sheets, self._name = sheets, f"run.{place}"
-        self._about = sheets.open(f"{self._name}.about", (1,), np.uint32, watched=False)
-        self._sheet = sheets.open(self._name, (-1,), np.float64, watched=False)
+    def __init__(self, arrays: TrackedArrays, place: int) -> None:
+        self._arrays, self._name = arrays, f"run.{place}"
+        self._about = arrays.open(f"{self._name}.about", (1,), np.uint32, watched=False)
+        self._array = arrays.open(self._name, (-1,), np.float64, watched=False)
         self.label, self.number, self.figures = RunLabel(0, "", False), 0, list[str]()
         if self._about.size:
             label, self.number, self.figures = json.loads(self._about.read_bytes())
@@ -51,18 +51,18 @@ class RunHistory:
     @property
     def totals(self) -> Floats:
         """The sums over the whole run, except for TRANSITIONS, which is the latest."""
-        totals: Floats = self._sheet.rows[_TOTALS]
+        totals: Floats = self._array.rows[_TOTALS]
         return totals
 
     def start(self, label: RunLabel, number: int) -> None:
         self.label, self.number, self.figures = label, number, []
-        self._sheet.replace(np.zeros((1, COLUMNS)))
+        self._array.replace(np.zeros((1, COLUMNS)))
         self._describe()
 
     def add(self, episodes: Floats, figures: Mapping[str, Floats], transitions: float) -> None:
         if new := [name for name in figures if name not in self.figures]:
             self.figures += new
-            self._sheet.replace(np.pad(self._sheet.used, ((0, 0), (0, 2 * len(new)))))
+            self._array.replace(np.pad(self._array.used, ((0, 0), (0, 2 * len(new)))))
             self._describe()
         if self.figures:
             episodes = np.hstack([episodes, np.zeros((len(episodes), 2 * len(self.figures)))])
@@ -70,14 +70,14 @@ class RunHistory:
             for name, values in figures.items():
                 column = COLUMNS + 2 * self.figures.index(name)
                 episodes[finished, column], episodes[finished, column + 1] = values[finished], 1
-        count = int(self._sheet.rows.item(_TOTALS, EPISODES)) + len(episodes)
-        self._sheet.resize(min(_FIRST + count, _MIDDLE + BUCKETS))
-        _record(self._sheet.rows, self._sheet.marks, episodes, transitions)
-        self._sheets.flag(self._name)
+        count = int(self._array.rows.item(_TOTALS, EPISODES)) + len(episodes)
+        self._array.resize(min(_FIRST + count, _MIDDLE + BUCKETS))
+        _record(self._array.rows, self._array.marks, episodes, transitions)
+        self._arrays.flag(self._name)
 
     def rows(self) -> Floats:
         """Return the rows from first to last, as sums."""
-        used, count = self._sheet.used, int(self.totals[EPISODES])
+        used, count = self._array.used, int(self.totals[EPISODES])
         ring = np.roll(used[_RING:_MIDDLE], -max(0, count - 2 * WHOLE), axis=0)
         rows: Floats = np.concatenate([used[_FIRST:_RING], used[_MIDDLE:], ring])
         return rows[rows[:, EPISODES] > 0]
@@ -93,28 +93,28 @@ class RunHistory:
         expected = np.concatenate([np.ones(len(first)), sizes, np.ones(len(last))])
         if not count or not np.array_equal(rows[:, EPISODES], expected):
             return False
-        sheet = np.zeros((min(_FIRST + count, _MIDDLE + BUCKETS), rows.shape[1]))
+        array = np.zeros((min(_FIRST + count, _MIDDLE + BUCKETS), rows.shape[1]))
         places = _FIRST + first, _MIDDLE + np.arange(len(sizes)), _RING + last % WHOLE
-        sheet[np.concatenate(places)] = rows
-        sheet[_TOTALS, :SCORE] = rows[:, :SCORE].sum(axis=0)
-        sheet[_TOTALS, SCORE:] = rows[rows[:, ABANDONED] < rows[:, EPISODES], SCORE:].sum(axis=0)
-        sheet[_TOTALS, TRANSITIONS] = rows[-1, TRANSITIONS]
+        array[np.concatenate(places)] = rows
+        array[_TOTALS, :SCORE] = rows[:, :SCORE].sum(axis=0)
+        array[_TOTALS, SCORE:] = rows[rows[:, ABANDONED] < rows[:, EPISODES], SCORE:].sum(axis=0)
+        array[_TOTALS, TRANSITIONS] = rows[-1, TRANSITIONS]
         self.figures = figures
-        self._sheet.replace(sheet)
+        self._array.replace(array)
         self._describe()
         return True
 
     def _describe(self) -> None:
         self._about.write_bytes(json.dumps([self.label, self.number, self.figures]).encode())
-        self._sheets.flag(f"{self._name}.about")
+        self._arrays.flag(f"{self._name}.about")
 
 
 class History:
-    def __init__(self, sheets: Sheets, limit: int) -> None:
-        self._sheets, self._limit = sheets, limit
+    def __init__(self, arrays: TrackedArrays, limit: int) -> None:
+        self._arrays, self._limit = arrays, limit
         stored: list[RunHistory] = []
-        while f"run.{len(stored)}" in sheets.by_name:
-            stored.append(RunHistory(sheets, len(stored)))
+        while f"run.{len(stored)}" in arrays.by_name:
+            stored.append(RunHistory(arrays, len(stored)))
         self._started = max((run.number for run in stored), default=0)
         stored.sort(key=lambda run: (run.totals[TRANSITIONS], run.number))
         # By id and whether it is an evaluation. The longest idle comes first.
@@ -141,7 +141,7 @@ class History:
             if len(self._runs) >= self._limit:
                 run = self._runs.pop(next(iter(self._runs)))
             else:
-                run = RunHistory(self._sheets, len(self._runs))
+                run = RunHistory(self._arrays, len(self._runs))
             self._started += 1
             run.start(label, self._started)
         self._runs[key] = run

@@ -4,35 +4,34 @@ import secrets
 from collections import OrderedDict
 
 import numpy as np
-from grpc import StatusCode
 
-from qport_api.v1.learner_pb2 import Stamp
-from qport_server.errors import Refusal, invalid
-from qport_server.storage.arrays import Sheets
+from qport_api.refusals import Refusal, invalid
+from qport_api.v1.learner_pb2 import REASON_CLIENT_FORGOTTEN, Stamp
+from qport_server.storage.arrays import TrackedArrays
 
 _CLIENT, _SEQUENCE, _HEARD = range(3)
 
 
 class Stamps:
-    def __init__(self, sheets: Sheets, limit: int) -> None:
-        self._sheet = sheets.open("clients", (3,), np.uint64)
+    def __init__(self, arrays: TrackedArrays, limit: int) -> None:
+        self._array = arrays.open("clients", (3,), np.uint64)
         self._limit = limit
-        order = np.argsort(self._sheet.used[:, _HEARD])
-        clients = self._sheet.used[order, _CLIENT].tolist()
+        order = np.argsort(self._array.used[:, _HEARD])
+        clients = self._array.used[order, _CLIENT].tolist()
         # The longest idle comes first.
         self._rows: OrderedDict[int, int] = OrderedDict(zip(clients, order.tolist(), strict=True))
-        self._clock = int(self._sheet.used[:, _HEARD].max(initial=0))
+        self._clock = int(self._array.used[:, _HEARD].max(initial=0))
 
     def register(self) -> int:
         """Return a new client id. Only the server makes them, so a forgotten one never passes."""
         if len(self._rows) >= self._limit:
             _, row = self._rows.popitem(last=False)
         else:
-            row = self._sheet.size
-            self._sheet.resize(row + 1)
+            row = self._array.size
+            self._array.resize(row + 1)
         client = 1 + secrets.randbelow(2**64 - 1)
         self._rows[client] = row
-        self._sheet.rows[row, _CLIENT] = client
+        self._array.rows[row, _CLIENT] = client
         self._write(row, 0)
         return client
 
@@ -47,12 +46,12 @@ class Stamps:
             )
         if client not in self._rows:
             raise Refusal(
-                StatusCode.FAILED_PRECONDITION,
+                REASON_CLIENT_FORGOTTEN,
                 f"The table does not know client {client}: it remembers the {self._limit:,} that "
                 "it heard from last. It cannot tell whether this is a resend, so nothing was "
                 "learned. Open the table again for a new client_id.",
             )
-        return bool(sequence <= self._sheet.rows.item(self._rows[client], _SEQUENCE))
+        return bool(sequence <= self._array.rows.item(self._rows[client], _SEQUENCE))
 
     def accept(self, stamp: Stamp) -> None:
         if client := stamp.client_id:
@@ -61,6 +60,6 @@ class Stamps:
 
     def _write(self, row: int, sequence: int) -> None:
         self._clock += 1
-        self._sheet.rows[row, _SEQUENCE] = sequence
-        self._sheet.rows[row, _HEARD] = self._clock
-        self._sheet.touch(row, row + 1)
+        self._array.rows[row, _SEQUENCE] = sequence
+        self._array.rows[row, _HEARD] = self._clock
+        self._array.touch(row, row + 1)

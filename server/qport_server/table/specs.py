@@ -3,19 +3,17 @@
 import math
 import re
 import secrets
-from collections import Counter
-from collections.abc import Sequence
 from itertools import pairwise, zip_longest
 
 from google.protobuf import text_format
 from google.protobuf.unknown_fields import UnknownFieldSet
-from grpc import StatusCode
 
 from qport_api import limits
+from qport_api.checks import check_names
 from qport_api.features import show_number
+from qport_api.refusals import Refusal, invalid, past_limit, quoted
 from qport_api.settings import ALGORITHMS, learner_name
 from qport_api.v1 import learner_pb2 as pb
-from qport_server.errors import Refusal, invalid, past_limit, quoted
 from qport_server.learners import LEARNERS
 
 _TABLE_NAME = re.compile(rf"[A-Za-z0-9][A-Za-z0-9_.-]{{0,{limits.TABLE_NAME_LENGTH - 1}}}")
@@ -35,21 +33,6 @@ def check_table_name(name: str) -> None:
             f"{quoted(name)} cannot name a table. Use 1 to {limits.TABLE_NAME_LENGTH} letters, "
             'digits, "-", "_" and ".", starting with a letter or a digit.'
         )
-
-
-def check_names(kind: str, names: Sequence[str], limit: int) -> None:
-    if len(names) > limit:
-        raise past_limit(
-            f"There are {len(names):,} {kind}s, and the limit is {limit:,}. Use fewer."
-        )
-    for name, count in Counter(names).items():
-        if not 0 < len(name) <= limits.NAME_LENGTH or not name.isprintable():
-            raise invalid(
-                f"{quoted(name)} cannot be the {kind}'s name. "
-                f"Use 1 to {limits.NAME_LENGTH} printable characters."
-            )
-        if count > 1:
-            raise invalid(f"{count} {kind}s are named {quoted(name)}. Give each its own name.")
 
 
 def check_request(request: pb.OpenTableRequest) -> None:
@@ -86,9 +69,11 @@ def new_spec(request: pb.OpenTableRequest) -> pb.OpenTableRequest:
 
 
 def check_joining(spec: pb.OpenTableRequest, request: pb.OpenTableRequest) -> None:
-    def refuse(difference: str, way_out: str) -> Refusal:
+    def refuse(
+        difference: str, way_out: str, reason: pb.Reason.ValueType = pb.REASON_TABLE_DIFFERS
+    ) -> Refusal:
         message = f'Table "{spec.table}" has {difference}. Nothing was changed. {way_out}'
-        return Refusal(StatusCode.FAILED_PRECONDITION, message)
+        return Refusal(reason, message)
 
     another = "Match the table, or start another: give a new name, or pass --fresh."
     for position, (has, wants) in enumerate(zip_longest(spec.features, request.features)):
@@ -108,6 +93,7 @@ def check_joining(spec: pb.OpenTableRequest, request: pb.OpenTableRequest) -> No
                 f"{name} {_show(settings.get(name))}, not {_show(value)}",
                 "Leave the setting out to use the table's. To keep its values and change the "
                 f"setting, run `qport copy {spec.table} NEW`; to start again, pass --fresh.",
+                pb.REASON_SETTING_DIFFERS,
             )
 
 

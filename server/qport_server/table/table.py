@@ -8,15 +8,15 @@ from qport_api.columns import Bools, Endings, Floats, Ints, Words
 from qport_api.endings import TERMINATED
 from qport_api.jit import in_place
 from qport_api.policy import choose
+from qport_api.refusals import past_limit
 from qport_api.v1 import learner_pb2 as pb
 from qport_server.capacity import Capacity
-from qport_server.errors import past_limit
 from qport_server.learners import LEARNERS, counters
 from qport_server.learners.base import EPSILON, VALUES, scheduled
 from qport_server.learners.batch import Batch, legal_at
 from qport_server.learners.rng import branch, signed, uniform
 from qport_server.learners.state_codec import Naming
-from qport_server.storage.arrays import Sheets
+from qport_server.storage.arrays import TrackedArrays
 from qport_server.storage.index import NONE, Index
 from qport_server.table import history
 from qport_server.table.episodes import Games
@@ -28,24 +28,24 @@ _TRAINING, _GREEDY, _LEARNING = range(3)
 
 
 class Table:
-    def __init__(self, sheets: Sheets, capacity: Capacity) -> None:
-        self.sheets, self.capacity = sheets, capacity
-        spec = sheets.open("spec", (1,), np.uint32, watched=False)
+    def __init__(self, arrays: TrackedArrays, capacity: Capacity) -> None:
+        self.arrays, self.capacity = arrays, capacity
+        spec = arrays.open("spec", (1,), np.uint32, watched=False)
         self.spec = pb.OpenTableRequest.FromString(spec.read_bytes())
         self.name, settings, actions = self.spec.table, self.spec.settings, len(self.spec.actions)
         self.naming = Naming(self.spec.features)
         self.all_legal = np.ones((1, actions), bool)
-        self.learner = LEARNERS[settings.algorithm](sheets, settings, actions)
-        self.states = Index(sheets, "states")
-        self.cells = sheets.open("cells", (self.learner.layers, actions), np.float64)
+        self.learner = LEARNERS[settings.algorithm](arrays, settings, actions)
+        self.states = Index(arrays, "states")
+        self.cells = arrays.open("cells", (self.learner.layers, actions), np.float64)
         self.cells.resize(len(self.states) + 1)
-        self._counters = sheets.open("counters", (counters.COUNTERS,), np.float64)
+        self._counters = arrays.open("counters", (counters.COUNTERS,), np.float64)
         self._counters.resize(1)
         self.counters: Floats = self._counters.rows[0]
-        self.stamps = Stamps(sheets, capacity.clients)
-        self.history = History(sheets, capacity.runs)
+        self.stamps = Stamps(arrays, capacity.clients)
+        self.history = History(arrays, capacity.runs)
         # The games of Update and Learn. A Play stream has its own, which its client can restore.
-        self.games = self.new_games(sheets)
+        self.games = self.new_games(arrays)
         self._rates = np.array(
             [
                 _rate(settings.learning_rate, settings.learning_rate_schedule),
@@ -58,9 +58,9 @@ class Table:
 
     @classmethod
     def new(cls, spec: pb.OpenTableRequest, capacity: Capacity) -> "Table":
-        sheets = Sheets()
-        sheets.open("spec", (1,), np.uint32, watched=False).write_bytes(spec.SerializeToString())
-        return cls(sheets, capacity)
+        arrays = TrackedArrays()
+        arrays.open("spec", (1,), np.uint32, watched=False).write_bytes(spec.SerializeToString())
+        return cls(arrays, capacity)
 
     @property
     def transitions(self) -> int:
@@ -70,8 +70,8 @@ class Table:
     def epsilon(self) -> float:
         return scheduled(self._rates, EPSILON, self.counters[counters.SCHEDULED])
 
-    def new_games(self, sheets: Sheets) -> Games:
-        return Games(sheets, self.learner.memory_width, self.capacity.games)
+    def new_games(self, arrays: TrackedArrays) -> Games:
+        return Games(arrays, self.learner.memory_width, self.capacity.games)
 
     def find_states(self, names: Words, endings: Endings, unread: int, *, add: bool) -> Ints:
         """Number the states of the entries whose ending is below `unread`."""
@@ -146,7 +146,7 @@ class Table:
 
     def _check_room(self, new_names: Words) -> None:
         capacity = self.capacity
-        spare_bytes = capacity.table_megabytes * 2**20 - self.sheets.watched_bytes()
+        spare_bytes = capacity.table_megabytes * 2**20 - self.arrays.watched_bytes()
         room = min(capacity.states - len(self.states), spare_bytes // self.cells.row_bytes)
         if len(new_names) > room and len(np.unique(new_names, axis=0)) > room:
             limit = f"{capacity.table_megabytes:,} MB (--max-table-megabytes)"

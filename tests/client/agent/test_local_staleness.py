@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 import qport
+from qport.players.local import uploader
 from support.harness import eventually
 
 CORRIDOR = {"features": {"cell": 9}, "actions": ["left", "right"], "local": True}

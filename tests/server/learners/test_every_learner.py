@@ -114,10 +114,10 @@ def test_every_row_that_changes_is_marked_for_storing(algorithm):
     stored = {}
     for step in random_steps(4, 300, states=40, actions=3):
         learn(table, [step], game_ids=[1], next_legal=[True, *(random.random(2) < 0.7)])
-        for name, sheet in table.sheets.changed():
-            stored.setdefault(name, type(sheet)((1,), np.uint32)).apply(sheet.take_change())
+        for name, array in table.arrays.changed():
+            stored.setdefault(name, type(array)((1,), np.uint32)).apply(array.take_change())
         for name, copy in stored.items():
-            assert copy.used.tobytes() == table.sheets.by_name[name].used.tobytes(), name
+            assert copy.used.tobytes() == table.arrays.by_name[name].used.tobytes(), name
 
 
 def test_a_restored_dump_carries_on_exactly(algorithm):

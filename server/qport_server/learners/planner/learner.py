@@ -11,7 +11,7 @@ from qport_server.learners.base import VISITS, Learner, in_order
 from qport_server.learners.planner import model as m
 from qport_server.learners.planner.queue import new_queue
 from qport_server.learners.planner.sweeping import update
-from qport_server.storage.arrays import Sheets
+from qport_server.storage.arrays import TrackedArrays
 
 # With no discount at all, walking in a circle would be worth as much as arriving.
 _HIGHEST_DISCOUNT = 0.999
@@ -28,19 +28,19 @@ class Planner(Learner):
     }
     explores_by = m.HOPES
 
-    def __init__(self, sheets: Sheets, settings: Settings, actions: int) -> None:
-        self._sheets, self._settings, self._actions = sheets, settings, actions
+    def __init__(self, arrays: TrackedArrays, settings: Settings, actions: int) -> None:
+        self._arrays, self._settings, self._actions = arrays, settings, actions
         self._states, self._outcomes, self._totals = (
-            sheets.open(f"planner {name}", (len(columns),), np.float64)
+            arrays.open(f"planner {name}", (len(columns),), np.float64)
             for name, columns in self.array_columns.items()
         )
-        for sheet in (self._states, self._outcomes, self._totals):
-            sheet.resize(max(sheet.size, 1))
+        for array in (self._states, self._outcomes, self._totals):
+            array.resize(max(array.size, 1))
         self._model: m.Model | None = None
 
     def own(self, steps: int) -> m.Model:
         self._totals.touch(0, 1)
-        self._states.resize(self._sheets.by_name["cells"].size)
+        self._states.resize(self._arrays.by_name["cells"].size)
         self._outcomes.resize(self._outcome_rows + steps)
         model = self._model
         if not (
@@ -50,7 +50,7 @@ class Planner(Learner):
         return model
 
     def arrays(self) -> dict[str, Floats]:
-        unrated = self._sheets.by_name["cells"].size - self._states.size
+        unrated = self._arrays.by_name["cells"].size - self._states.size
         return {
             "states": np.pad(self._states.used[1:], ((0, unrated), (0, 0))),
             "outcomes": self._outcomes.rows[1 : self._outcome_rows],
@@ -71,7 +71,7 @@ class Planner(Learner):
         return int(self._totals.rows[0, m.OUTCOMES]) + 1
 
     def _rebuild(self) -> m.Model:
-        """Sheets grow by doubling, so this is rare."""
+        """TrackedArrays grow by doubling, so this is rare."""
         states, outcomes = self._states, self._outcomes
         heads = np.zeros((len(states.rows), self._actions + 1), np.int32)
         links = np.zeros((len(outcomes.rows), 3), np.int32)
