@@ -96,7 +96,7 @@ class Router(grpc.GenericRpcHandler):
                     await context.abort(
                         grpc.StatusCode[refusal.code],
                         str(refusal),
-                        [(REASON_KEY, Reason.Name(refusal.reason))],
+                        ((REASON_KEY, Reason.Name(refusal.reason)),),
                     )
             except grpc.aio.InternalError:
                 pass  # The client left while a reply was being written.

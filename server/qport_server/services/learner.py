@@ -141,5 +141,7 @@ async def _abort(context: Context, refusal: Refusal) -> None:
     """End a stream that is waiting for its client. gRPC's abort always raises."""
     with suppress(grpc.aio.BaseError):
         await context.abort(
-            grpc.StatusCode[refusal.code], str(refusal), [(REASON_KEY, Reason.Name(refusal.reason))]
+            grpc.StatusCode[refusal.code],
+            str(refusal),
+            ((REASON_KEY, Reason.Name(refusal.reason)),),
         )
