@@ -12,6 +12,7 @@ from qport_server.hosting.malloc import limit_hoarding
 from qport_server.hosting.writer import Host, disk_fault
 from qport_server.storage.folder import DataFolder, FolderError
 from qport_server.storage.table_file import FORMAT, DamagedFile, NewerFormat, TableFile
+from qport_server.table.migrations import migrate
 from qport_server.table.specs import check_table_name
 from qport_server.table.table import Table
 
@@ -98,9 +99,12 @@ class Catalog:
             arrays = file.load()
             if "spec" not in arrays.by_name:
                 raise DamagedFile("it holds no table")
+            migrate(arrays, file.format)
             table = Table(arrays, self.capacity)
             if file.path != self._folder.path_of(table.name):
                 raise DamagedFile(f'it holds table "{table.name}", and must keep that file name')
+            if file.format < FORMAT:
+                file.upgrade(arrays)
             self.hosts[name] = Host(table, file)
         except NewerFormat as version:
             raise FolderError(

@@ -6,6 +6,7 @@ import sqlite3
 import time
 from collections.abc import Callable
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -49,15 +50,18 @@ class Host:
         self._seconds_per_entry = 1e-4
         self._last_write = 0.0
         self._checkpointing: asyncio.Task[None] | None = None
+        self._catching_up: asyncio.Task[None] | None = None
 
     async def run(self, job: Callable[[Table], Result], *, slow: bool = False) -> Result:
         """Run a job that has the table to itself. A slow one runs in a thread."""
-        if slow or self._ahead_of_disk:
+        if slow or self._ahead_of_disk or (self.table.owes_work and not self._turn.locked()):
             # Shielded, because the thread keeps its turn even if the caller is cancelled.
             return await asyncio.shield(self._in_thread(job))
         if self._turn.locked():
             async with self._turn:
-                return self._run_now(job)
+                if not (self._ahead_of_disk or self.table.owes_work):
+                    return self._run_now(job)
+            return await asyncio.shield(self._in_thread(job))
         return self._run_now(job)
 
     async def write(self, job: Callable[[Table], Result], entries: int = 1) -> Result:
@@ -78,6 +82,8 @@ class Host:
             # Requests that arrived together all learn first, and then share one commit.
             await asyncio.sleep(0)
             await self.run(lambda _: self._save(table))
+        if table.owes_work and not self._catching_up:
+            self._catching_up = asyncio.create_task(self._catch_up())
         return result
 
     def check_current(self, table: Table) -> None:
@@ -122,6 +128,11 @@ class Host:
         finally:
             self._checkpointing = None
 
+    async def _catch_up(self) -> None:
+        self._catching_up = None
+        with suppress(Refusal):
+            await self.run(lambda _: None)
+
     async def _in_thread(self, job: Callable[[Table], Result]) -> Result:
         async with self._turn:
             return await asyncio.to_thread(self._run_now, job)
@@ -136,6 +147,8 @@ class Host:
                 raise disk_fault(self._file, error) from error
             self._ahead_of_disk = False
         try:
+            if self.table.owes_work:
+                self.table.catch_up()
             return job(self.table)
         except MemoryError as error:
             fault = past_limit("The server is out of memory. Delete a table, or give it more.")

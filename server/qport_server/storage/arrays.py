@@ -112,7 +112,7 @@ class TrackedArrays:
 
     def __init__(self) -> None:
         self.by_name: dict[str, TrackedArray] = {}
-        self._watched: list[tuple[str, TrackedArray]] = []
+        self._watched: dict[str, TrackedArray] = {}
         self._flagged: set[str] = set()
 
     def open(
@@ -127,17 +127,22 @@ class TrackedArrays:
         else:
             self.by_name[name] = TrackedArray(tuple(map(abs, shape)), dtype)
         if watched:
-            self._watched.append((name, self.by_name[name]))
+            self._watched[name] = self.by_name[name]
         return self.by_name[name]
 
+    def unwatch(self) -> None:
+        """Watch no array until it is opened again."""
+        self._watched.clear()
+        self._flagged.clear()
+
     def watched_bytes(self) -> int:
-        return sum(array.size * array.row_bytes for _, array in self._watched)
+        return sum(array.size * array.row_bytes for array in self._watched.values())
 
     def flag(self, name: str) -> None:
         self._flagged.add(name)
 
     def changed(self) -> Iterator[tuple[str, TrackedArray]]:
-        for name, array in self._watched:
+        for name, array in self._watched.items():
             if array.marks[0] or array.size != array._stored_size:
                 yield name, array
         while self._flagged:

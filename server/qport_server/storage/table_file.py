@@ -12,12 +12,13 @@ from collections import defaultdict, deque
 from contextlib import closing
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from qport_server.storage.arrays import Change, TrackedArray, TrackedArrays, changed_rows
 
-FORMAT = 1
+FORMAT = 2
 _APPLICATION_ID = int.from_bytes(b"qprt")
 _SCHEMA = f"""
 PRAGMA application_id = {_APPLICATION_ID};
@@ -93,6 +94,7 @@ class _ArrayLog:
 class TableFile:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.format = FORMAT  # Of what `load` found.
         self.unsynced = False
         self.logged_bytes = 0  # In the write-ahead log, roughly, since the last checkpoint.
         self._wal = path.with_name(path.name + "-wal")
@@ -103,6 +105,7 @@ class TableFile:
     def create(self, arrays: TrackedArrays) -> None:
         """Write a new file that holds the arrays. It appears whole or not at all."""
         draft = self.path.with_suffix(".draft")
+        self._logs.clear()
         try:
             draft.touch(mode=0o600)
             with closing(sqlite3.connect(draft)) as connection, connection:
@@ -117,7 +120,14 @@ class TableFile:
             draft.replace(self.path)
         finally:
             draft.unlink(missing_ok=True)
+        self.format = FORMAT
         self._connect()
+
+    def upgrade(self, arrays: TrackedArrays) -> None:
+        """Replace a file of an older format. Until the new one is whole, the old one is too."""
+        self._connect().execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        self.close()
+        self.create(arrays)
 
     def load(self) -> TrackedArrays:
         """Read the arrays back, without writing to the file."""
@@ -125,7 +135,7 @@ class TableFile:
             return self._replay(self._connection)
         try:
             with closing(self._open_read_only()) as connection:
-                _check(connection)
+                self.format = _check(connection)
                 return self._replay(connection)
         except (sqlite3.Error, ValueError, TypeError, IndexError) as error:
             raise DamagedFile(error) from error
@@ -231,16 +241,19 @@ class TableFile:
         return arrays
 
 
-def _check(connection: sqlite3.Connection) -> None:
-    def pragma(name: str) -> object:
+def _check(connection: sqlite3.Connection) -> int:
+    """Return the format of a sound file."""
+
+    def pragma(name: str) -> Any:
         return connection.execute(f"PRAGMA {name}").fetchone()[0]
 
     if pragma("application_id") != _APPLICATION_ID:
         raise DamagedFile("it is not a qport table")
-    if (version := pragma("user_version")) != FORMAT:
+    if (version := int(pragma("user_version"))) > FORMAT:
         raise NewerFormat(version)
     if (verdict := pragma("quick_check(1)")) != "ok":
         raise DamagedFile(" ".join(str(verdict).split()))
+    return version
 
 
 @cache

@@ -70,6 +70,14 @@ class Table:
     def epsilon(self) -> float:
         return scheduled(self._rates, EPSILON, self.counters[counters.SCHEDULED])
 
+    @property
+    def owes_work(self) -> bool:
+        """Whether `catch_up` has anything to do."""
+        return False
+
+    def catch_up(self) -> None:
+        """Do the learning that a reply need not wait for. It runs before the table's next job."""
+
     def new_games(self, arrays: TrackedArrays) -> Games:
         return Games(arrays, self.learner.memory_width, self.capacity.games)
 

@@ -113,12 +113,12 @@ def test_a_newer_format_is_refused_untouched(server, table, tmp_path):
     server.open(table)
     newer = shutil.copy(file_of(server, table), tmp_path)
     with closing(sqlite3.connect(newer)) as connection:
-        connection.execute("PRAGMA user_version = 2")
+        connection.execute("PRAGMA user_version = 99")
     [path] = tmp_path.iterdir()
     before = path.read_bytes()
     result = subprocess.run(server_command("127.0.0.1:0", tmp_path), input=b"", capture_output=True)
     assert result.returncode == 1
-    assert b"has format 2, and this qport reads format 1" in result.stderr
+    assert b"has format 99, and this qport reads format 2" in result.stderr
     assert path.read_bytes() == before
 
 
