@@ -10,7 +10,7 @@ from typing import TypeVar
 import polars as pl
 
 from qport.errors import QportError
-from qport.formats.output import UNSAFE_CELL, unmarked
+from qport.formats.cells import UNSAFE_CELL, unmarked
 from qport.players.recorded import FIRST_COLUMN, LAST_COLUMNS, plain
 from qport_api.columns import Bools, Floats, Ints
 

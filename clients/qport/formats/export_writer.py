@@ -12,8 +12,8 @@ import polars as pl
 from google.protobuf import json_format
 from google.protobuf.message import Message
 
+from qport.formats.cells import UNSAFE_CELL, text_cell
 from qport.formats.export_reader import HEAD_FIELDS, POLICY, TABLE, VERSION, States
-from qport.formats.output import UNSAFE_CELL, text_cell
 from qport.formats.samples import Samples
 from qport_api.display import show_bins
 from qport_api.v1 import snapshots_pb2 as pb

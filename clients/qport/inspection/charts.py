@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from qport.formats.output import text_cell
+from qport.formats.cells import text_cell
 from qport.inspection.curves import Curves
 from qport_api.features import show_number
 

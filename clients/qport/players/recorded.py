@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from qport.errors import QportError
-from qport.formats.output import text_cell, writing
+from qport.formats.atomic import writing
+from qport.formats.cells import text_cell
 from qport.players.player import Figures, Player
 from qport.players.vector import Entries, Group
 from qport.rpc.session import Session

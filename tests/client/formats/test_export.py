@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import qport
-from qport.formats.output import whole_file
+from qport.formats.atomic import whole_file
 from qport_api.settings import ALGORITHMS
 from qport_api.v1 import learner_pb2 as pb
 from qport_api.v1 import snapshots_pb2, snapshots_pb2_grpc

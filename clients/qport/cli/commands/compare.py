@@ -25,7 +25,7 @@ from qport.cli.options import COUNT, json_option, settings_options
 from qport.envs.by_id import gym_game
 from qport.envs.corridor import CORRIDOR
 from qport.errors import QportError
-from qport.formats.output import whole_file
+from qport.formats.atomic import whole_file
 from qport.hunt.hunters import load_hunter
 from qport.hunt.monsters import MONSTERS
 from qport.rpc.private_server import private_server

@@ -6,8 +6,8 @@ import click
 
 from qport.cli.options import server_option
 from qport.errors import QportError
+from qport.formats.atomic import whole_file
 from qport.formats.export_writer import write_csv, write_policy, write_table
-from qport.formats.output import whole_file
 from qport.rpc.connection import Connection
 from qport_api.v1.snapshots_pb2 import ExportTableRequest
 from qport_api.v1.snapshots_pb2_grpc import SnapshotServiceStub

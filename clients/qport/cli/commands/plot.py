@@ -6,7 +6,7 @@ import click
 
 from qport.cli.options import COUNT, server_option
 from qport.errors import QportError
-from qport.formats.output import whole_file
+from qport.formats.atomic import whole_file
 from qport.inspection import charts
 from qport.inspection.curves import Selection
 from qport.inspection.inspector import Inspector

@@ -12,7 +12,7 @@ from qport.cli.hunt_options import fight_options
 from qport.cli.options import GameOptions, server_option
 from qport.cli.run import plan_for
 from qport.errors import QportError
-from qport.formats.output import whole_file
+from qport.formats.atomic import whole_file
 from qport.hunt.facts import ACTIONS, HUNTER_LIFE
 from qport.hunt.hunters import ATTACKS, load_hunter
 from qport.hunt.monsters import MONSTERS

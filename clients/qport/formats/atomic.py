@@ -1,7 +1,6 @@
 """Writes files for the user: none is destroyed unasked, and none is left half written."""
 
 import os
-import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,10 +8,6 @@ from pathlib import Path
 from typing import BinaryIO
 
 from qport.errors import QportError
-
-# What a spreadsheet would run as a formula or lose digits of, and such text once it is marked.
-UNSAFE_CELL = r"'*(?:[ \n]*[=+\-@\t\r]|0[0-9]|[0-9]{16})"
-_UNSAFE_CELL = re.compile(UNSAFE_CELL)
 
 
 @contextmanager
@@ -50,16 +45,6 @@ def writing(path: Path) -> Iterator[None]:
             f"Cannot write {path}: {error.strerror or error}. Name a file in a folder that exists, "
             "can be written to and has room."
         ) from None
-
-
-def text_cell(text: str) -> str:
-    """Put an apostrophe before a CSV cell that a spreadsheet would not keep as text."""
-    return f"'{text}" if _UNSAFE_CELL.match(text) else text
-
-
-def unmarked(cell: str) -> str:
-    """Undo `text_cell`."""
-    return cell[1:] if cell.startswith("'") and _UNSAFE_CELL.match(cell) else cell
 
 
 def _check_free(path: Path, overwrite: bool) -> None:
