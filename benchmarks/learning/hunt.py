@@ -13,7 +13,7 @@ import click
 import numpy as np
 
 from qport.cli.options import GameOptions
-from qport.cli.run import plan_for
+from qport.cli.run import config_for
 from qport.hunt import expert
 from qport.hunt.arena import Arenas, arena_game
 from qport.hunt.facts import ACTIONS, DECISION_TICKS
@@ -107,12 +107,12 @@ def learned(
     watched = partial(Watched, monster=monster, hunter=hunter, oracle=oracle)
     game = replace(game, make_vector=watched) if oracle else game
     options = GameOptions(server=server, fresh=True, settings=Settings(seed=seed))
-    plan = plan_for(game, options)
-    game.play(plan, Tally(steps=game.steps))
+    config = config_for(game, options)
+    game.play(config, Tally(steps=game.steps))
     for delay in delays:
         figures = FIGURES | dict.fromkeys(CAUSES, "")
         test = replace(game, make_vector=partial(watched, delay=delay), figures=figures, games=1000)
-        test.play(replace(plan, evaluate=True), tally := Tally(FIGHTS))
+        test.play(replace(config, evaluate=True), tally := Tally(FIGHTS))
         yield tally.summary()
 
 

@@ -17,7 +17,7 @@ import qport
 from benchmarks.common.delay_proxy import delayed
 from qport.players.local.replica import Replica
 from qport.rpc.private_server import private_server
-from qport.rpc.session import Plan, Session
+from qport.rpc.session import Session, SessionConfig
 from qport.rpc.stream import Stream
 from qport_api.columns import Floats
 from qport_api.v1 import learner_pb2 as pb
@@ -65,8 +65,8 @@ class Twin:
     """A table that is taught another's steps."""
 
     def __init__(self, session: Session) -> None:
-        teach = pb.LearnRequest(table=session.plan.table)
-        watch = pb.LearnRequest(table=session.plan.table, follow=True, evaluate=True)
+        teach = pb.LearnRequest(table=session.config.table)
+        watch = pb.LearnRequest(table=session.config.table, follow=True, evaluate=True)
         self._teaching = Stream(session, pb.LearnResponse, teach.SerializeToString)
         self._watching = Stream(session, pb.LearnResponse, watch.SerializeToString)
         self._copy = Replica(ACTIONS)
@@ -94,7 +94,7 @@ class Twin:
 def steps_to_learn(server: str, through: str, learner: str, local: bool, seed: int) -> float:
     taxi, table, (leg, stride) = Taxi(), uuid.uuid4().hex, LEGS[learner]
     settings = qport.Settings(learner=learner, discount=DISCOUNT, seed=seed)
-    plan = Plan(
+    config = SessionConfig(
         table=f"{table}.twin",
         features={"state": STATES},
         actions=list(map(str, range(ACTIONS))),
@@ -102,7 +102,7 @@ def steps_to_learn(server: str, through: str, learner: str, local: bool, seed: i
         server=server,
     )
     goal = 0.95 * taxi.worth(None)
-    with Session(plan) as session:
+    with Session(config) as session:
         twin = Twin(session)
         for steps in range(0, MOST_LEGS * leg, stride):
             if steps == len(taxi.transitions):

@@ -93,13 +93,13 @@ class Trial:
         checkpoints = [*(steps for steps in CHECKPOINTS if steps < target), target]
         with scratch_table(self.game, Settings(learner="planner", seed=seed), server) as session:
             gaps = self._gaps(1, session, checkpoints)
-            with Session(session.plan.for_worker(1)) as later:
+            with Session(session.config.for_worker(1)) as later:
                 (last,) = self._gaps(LATER_GAMES, later, [9 * target])
         return _first_within(checkpoints, gaps), gaps[-1], last
 
     def _gaps(self, games: int, session: Session, checkpoints: Sequence[int]) -> list[float]:
         def fetch_and_judge() -> float:
-            request = LearnRequest(table=session.plan.table, follow=True, evaluate=True)
+            request = LearnRequest(table=session.config.table, follow=True, evaluate=True)
             (reply,) = session.connection.learner.Learn(iter([request]))
             assert not reply.policy.more
             values: Floats = np.zeros(self.model.chances.shape[:2])

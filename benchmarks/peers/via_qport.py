@@ -11,7 +11,7 @@ from benchmarks.peers import corridor
 from benchmarks.peers.match import Children, Load, Match
 from qport.envs.corridor import CORRIDOR
 from qport.rpc.private_server import private_server
-from qport.rpc.session import Plan
+from qport.rpc.session import SessionConfig
 from qport.training.tally import Tally
 
 _SETTINGS = qport.Settings(
@@ -71,7 +71,7 @@ def _one_game(server: str, load: Load, local: bool) -> Iterator[None]:
 def _many_games(server: str, load: Load, local: bool) -> Iterator[None]:
     """Play as `qport corridor --games N` does, which splits the games into messages."""
     game = dataclasses.replace(CORRIDOR, games=load.games)
-    plan = Plan(
+    config = SessionConfig(
         table="corridor",
         features=game.features,
         actions=game.actions,
@@ -82,5 +82,5 @@ def _many_games(server: str, load: Load, local: bool) -> Iterator[None]:
     while True:
         tally = Tally()
         threading.Timer(load.seconds, tally.stop).start()
-        game.play(plan, tally)
+        game.play(config, tally)
         yield None

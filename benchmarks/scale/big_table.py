@@ -11,7 +11,7 @@ import psutil
 
 from qport.rpc.connection import Connection
 from qport.rpc.private_server import server_on
-from qport.rpc.session import Plan, Session
+from qport.rpc.session import Session, SessionConfig
 from qport_api import limits
 from qport_api.columns import pack
 from qport_api.v1 import learner_pb2 as pb
@@ -44,7 +44,7 @@ def batches(states: int, keyed: bool) -> Iterator[pb.LearnRequest]:
 
 def fill(address: str, states: int, keyed: bool = False) -> None:
     features = {} if keyed else dict.fromkeys("xyz", 1000)
-    Session(Plan(table="big", features=features, actions=ACTIONS, server=address)).close()
+    Session(SessionConfig(table="big", features=features, actions=ACTIONS, server=address)).close()
     with Connection(address) as connection:
         *_, last = connection.learner.Learn(batches(states, keyed))
     assert last.transitions == states

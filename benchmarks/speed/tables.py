@@ -23,7 +23,7 @@ import qport
 from benchmarks.scale.big_table import fill
 from qport.players.teacher import Teacher
 from qport.rpc.private_server import server_on
-from qport.rpc.session import Plan, Session
+from qport.rpc.session import Session, SessionConfig
 from qport_api.settings import ALGORITHMS
 
 ACTIONS = ["a", "b", "c", "d"]
@@ -92,7 +92,7 @@ def tables() -> None:
 
 
 def calls() -> None:
-    with Session(Plan(table="unary", features={"x": 9}, actions=ACTIONS)) as session:
+    with Session(SessionConfig(table="unary", features={"x": 9}, actions=ACTIONS)) as session:
         teach = Teacher(session).teach
         report("SelectAction", rate(lambda n: [session.best(0) for _ in range(n)], 500))
         report("Update", rate(lambda n: [teach(0, "a", 1, 1, None) for _ in range(n)], 500))

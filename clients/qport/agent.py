@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any, Self, Unpack
 
 from qport.errors import QportError
-from qport.players.player import Figures, open_player
+from qport.players.base import Figures
+from qport.players.open import open_player
 from qport.players.teacher import Teacher
 from qport.rpc.connection import PATIENCE
-from qport.rpc.session import Plan, Session
-from qport.schema.observations import Mask, State, read_number
+from qport.rpc.session import Session, SessionConfig
+from qport.schema.observations import Mask, Observation, read_number
 from qport.schema.settings import Features, Settings
 from qport_api.endings import ABANDONED, RUNNING, TERMINATED, TRUNCATED
 
@@ -50,7 +51,7 @@ class Agent:
         patience: float = PATIENCE,
         **settings: Unpack[Settings],
     ) -> None:
-        plan = Plan(
+        config = SessionConfig(
             table=table,
             features=features or {},
             actions=actions,
@@ -63,7 +64,7 @@ class Agent:
             patience=patience,
         )
         with ExitStack() as opened:
-            self._session = opened.enter_context(Session(plan))
+            self._session = opened.enter_context(Session(config))
             self._player = open_player(self._session)
             opened.callback(self._player.close)
             self._opened = opened.pop_all()
@@ -174,7 +175,7 @@ class Agent:
     def _step(
         self,
         game: Hashable,
-        state: State | None,
+        state: Observation | None,
         reward: float,
         ending: int,
         legal: Mask,

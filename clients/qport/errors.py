@@ -1,12 +1,28 @@
 """The one error that qport raises."""
 
+# The server's sentence suits every client, so each adds its own way out.
+_ADVICE = {
+    "REASON_TABLE_DIFFERS": (
+        "Pass the features, actions and learner that the table has, or a new table name."
+    ),
+    "REASON_SETTING_DIFFERS": "Leave that keyword argument out, or pass a new table name.",
+}
+
 
 class QportError(Exception):
     """Something that the user can put right. The message says what, and how.
 
-    `code` is the name of the gRPC status, such as "NOT_FOUND", if the error came from a call.
+    If the error came from a call, `code` is the name of its gRPC status, such as "NOT_FOUND". If
+    the server refused, or would have, `reason` is the name of its Reason, such as
+    "REASON_NO_TABLE". Unlike the wording, these never change.
     """
 
-    def __init__(self, message: str, code: str | None = None) -> None:
+    def __init__(self, message: str, code: str | None = None, reason: str | None = None) -> None:
         super().__init__(message)
-        self.code = code
+        # Without the advice for Python, for a caller such as the command line that has its own.
+        self.message = message
+        self.code, self.reason = code, reason
+
+    def __str__(self) -> str:
+        advice = _ADVICE.get(self.reason or "")
+        return f"{self.message} {advice}" if advice else self.message

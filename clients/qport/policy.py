@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from qport.formats.export_reader import ExportFile
-from qport.schema.observations import Name, Reader
+from qport.schema.observations import Reader, State
 from qport_api import policy
 
 
@@ -36,7 +36,7 @@ class Policy:
         self._draw = random.Random(seed).random
         self._all_legal = [True] * len(self.actions)
         # Row 0 is all zeros, and stands for every unseen state.
-        self._rows: dict[Name, int] = {}
+        self._rows: dict[State, int] = {}
         blocks, rows = [np.zeros((1, len(self.actions)))], count(1)
         for names, cells in file.states(["values"]):
             named = names if isinstance(names, list) else zip(*names.T.tolist(), strict=True)
@@ -61,7 +61,7 @@ class Policy:
         return dict(zip(self.actions, self._look_up(observation), strict=True))
 
     def _look_up(self, observation: Any) -> list[float]:
-        name = self._reader.name(self._reader.observation(observation))
+        name = self._reader.state(self._reader.observation(observation))
         values: list[float] = self._values[self._rows.get(name, 0)].tolist()
         return values
 

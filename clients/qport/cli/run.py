@@ -15,9 +15,9 @@ import click
 from qport.cli.options import GameOptions
 from qport.cli.progress import showing_progress
 from qport.errors import QportError
-from qport.players.recorded import check_unused
+from qport.formats.recording import check_unused
 from qport.rpc.connection import Connection
-from qport.rpc.session import Plan, Session
+from qport.rpc.session import Session, SessionConfig
 from qport.schema.settings import Settings, settings_as_json
 from qport.training.game import Game
 from qport.training.loop import AnyEnv, play
@@ -27,8 +27,8 @@ from qport_api.v1.tables_pb2 import ListTablesRequest
 _EVALUATION_EPISODES = 100
 
 
-def run_game(game: Game, options: GameOptions, envs: Sequence[AnyEnv] = ()) -> Plan:
-    """Play as the options say, print the summary, and return the plan that was followed.
+def run_game(game: Game, options: GameOptions, envs: Sequence[AnyEnv] = ()) -> SessionConfig:
+    """Play as the options say, print the summary, and return the config that was followed.
 
     `envs` are slow environments to play in place of the game's own, each in a thread.
     """
@@ -43,36 +43,36 @@ def run_game(game: Game, options: GameOptions, envs: Sequence[AnyEnv] = ()) -> P
     )
     if options.record:
         check_unused(options.record)
-    plan = plan_for(game, options)
-    with Session(plan) as opened:
+    config = config_for(game, options)
+    with Session(config) as opened:
         news = "is new" if opened.created else f"continues from {opened.transitions:,} steps"
-        if plan.evaluate:
+        if config.evaluate:
             news = f"is evaluated after {opened.transitions:,} steps"
-    click.echo(f'Table "{plan.table}" {news}.', err=True)
+    click.echo(f'Table "{config.table}" {news}.', err=True)
     tally = _budget(game, options)
     try:
-        with showing_progress(tally, "Evaluating" if plan.evaluate else "Training"):
+        with showing_progress(tally, "Evaluating" if config.evaluate else "Training"):
             if envs:
-                _play_in_threads(game, envs, plan, tally)
+                _play_in_threads(game, envs, config, tally)
             elif options.workers:
                 from qport.training.workers.team import play_on_workers
 
-                play_on_workers(game, plan, tally, options.workers)
+                play_on_workers(game, config, tally, options.workers)
             else:
-                game.play(plan, tally)
+                game.play(config, tally)
     except KeyboardInterrupt:
         click.echo("Stopped. Here is the run so far.", err=True)
     summary = tally.summary()
     if options.as_json:
-        head = {"table": plan.table, "created": opened.created, "evaluate": plan.evaluate}
+        head = {"table": config.table, "created": opened.created, "evaluate": config.evaluate}
         settings = {"settings": settings_as_json(opened.settings)}
-        click.echo(json.dumps(head | settings | _as_json(game, summary, plan.evaluate)))
+        click.echo(json.dumps(head | settings | _as_json(game, summary, config.evaluate)))
     else:
-        click.echo(_in_words(game, summary, plan.evaluate))
-    return plan
+        click.echo(_in_words(game, summary, config.evaluate))
+    return config
 
 
-def plan_for(game: Game, options: GameOptions) -> Plan:
+def config_for(game: Game, options: GameOptions) -> SessionConfig:
     """Work out which table the options mean, and with what settings."""
     if options.fresh and options.evaluate:
         raise QportError("A fresh table has nothing to evaluate. Leave out --fresh or --evaluate.")
@@ -92,7 +92,7 @@ def plan_for(game: Game, options: GameOptions) -> Plan:
             f"one of the trained tables: {', '.join(trained) or 'there are none yet'}.",
             "NOT_FOUND",
         )
-    return Plan(
+    return SessionConfig(
         table=name,
         features=game.features,
         actions=game.actions,
@@ -119,12 +119,14 @@ def _budget(game: Game, options: GameOptions) -> Tally:
     return Tally(game.episodes, game.steps)
 
 
-def _play_in_threads(game: Game, envs: Sequence[AnyEnv], plan: Plan, tally: Tally) -> None:
+def _play_in_threads(
+    game: Game, envs: Sequence[AnyEnv], config: SessionConfig, tally: Tally
+) -> None:
     outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
 
     def play_one(place: int, env: AnyEnv) -> None:
         try:
-            with Session(plan.for_worker(place)) as session:
+            with Session(config.for_worker(place)) as session:
                 play([env], session, tally, game.figures, game.max_steps)
         except BaseException as error:
             outcomes.put(error)

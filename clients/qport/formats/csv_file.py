@@ -11,7 +11,7 @@ import polars as pl
 
 from qport.errors import QportError
 from qport.formats.cells import UNSAFE_CELL, unmarked
-from qport.players.recorded import FIRST_COLUMN, LAST_COLUMNS, plain
+from qport.formats.recording import FIRST_COLUMN, LAST_COLUMNS, plain
 from qport_api.columns import Bools, Floats, Ints
 
 Value = TypeVar("Value")

@@ -6,7 +6,7 @@ import numpy as np
 
 from qport.formats.csv_file import Sheet
 from qport.formats.csv_transitions import list_items, loosely, next_column
-from qport.players.recorded import plain
+from qport.formats.recording import plain
 from qport.schema.settings import Features
 from qport_api import limits
 

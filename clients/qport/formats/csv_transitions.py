@@ -11,8 +11,7 @@ import numpy as np
 import polars as pl
 
 from qport.formats.csv_file import Sheet
-from qport.players.recorded import LIST_SEPARATOR, state_columns
-from qport.rpc.requests import step_bytes
+from qport.formats.recording import LIST_SEPARATOR, state_columns
 from qport.schema.observations import Reader
 from qport_api import limits
 from qport_api.columns import Bools, Floats, Ints, Words, pack
@@ -89,7 +88,7 @@ class Transitions:
         # An episode that stops short gets one more entry, which abandons it.
         rows = np.repeat(np.arange(len(self._actions)), 1 + self._unfinished)
         abandoned = self._lost[rows] | (np.diff(rows, prepend=-1) == 0)
-        size = min(limits.ENTRIES, _REQUEST_BYTES // step_bytes(self._reader))
+        size = min(limits.ENTRIES, _REQUEST_BYTES // self._reader.step_bytes)
         for start in range(0, len(rows), size):
             batch = rows[start : start + size]
             yield pack(

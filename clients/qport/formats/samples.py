@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from qport.formats.export_reader import States
-from qport.schema.observations import Name
+from qport.schema.observations import State
 from qport_api.features import StateSpace
 from qport_api.policy import probabilities
 from qport_api.v1.learner_pb2 import Feature
@@ -21,8 +21,8 @@ class Samples:
 
     def __init__(self, head: SnapshotHead) -> None:
         self._head = head
-        self._stranger: Name = tuple(size - 1 for size in StateSpace(head.features).sizes) or "?"
-        self._learned: dict[Name, list[float]] = {}
+        self._stranger: State = tuple(size - 1 for size in StateSpace(head.features).sizes) or "?"
+        self._learned: dict[State, list[float]] = {}
         self._strangers_values = [0.0] * len(head.actions)
 
     def watch(self, states: States) -> None:

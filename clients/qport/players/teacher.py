@@ -8,7 +8,7 @@ from qport_api.v1 import learner_pb2 as pb
 
 class Teacher:
     def __init__(self, session: Session) -> None:
-        if session.plan.evaluate:
+        if session.config.evaluate:
             raise QportError("An evaluation learns nothing. To teach, leave out evaluate=True.")
         self._session = session
         self._stamp = pb.Stamp(client_id=session.register())
@@ -41,7 +41,7 @@ class Teacher:
         while True:
             self._stamp.sequence += 1
             request = pb.UpdateRequest(
-                table=session.plan.table, transition=transition, stamp=self._stamp
+                table=session.config.table, transition=transition, stamp=self._stamp
             )
             try:
                 return session.connection.call(send, request).value

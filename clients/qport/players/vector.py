@@ -2,12 +2,12 @@
 
 from collections import deque
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qport.players.player import opening
+from qport.players.waiting import opening
 from qport.rpc.session import Session
 from qport.rpc.stream import Stream
 from qport_api.columns import Bools, Floats, Ints, pack
@@ -18,7 +18,7 @@ class Entries(NamedTuple):
     """One step of several games, as PlayRequest describes it."""
 
     # games x features, or an array of keys.
-    states: Floats | NDArray[np.str_]
+    observations: Floats | NDArray[np.str_]
     rewards: Floats
     terminated: Bools
     truncated: Bools
@@ -43,37 +43,33 @@ class Group:
         self.actions = np.zeros(size, np.int64)
         self.scores = np.zeros(size)
         self.steps = np.zeros(size, np.int64)
-        self.states: Floats | NDArray[np.str_] = np.zeros(size)
+        self.observations: Floats | NDArray[np.str_] = np.zeros(size)
         self.legal: Bools | None = None
 
     def keep(self, games: Ints) -> None:
         """Go on with only these games."""
         self.whole = False
-        for name in ("ids", "running", "actions", "scores", "steps", "states"):
+        for name in ("ids", "running", "actions", "scores", "steps", "observations"):
             setattr(self, name, getattr(self, name)[games])
         if self.legal is not None:
             self.legal = self.legal[games]
 
 
-class Crowd:
-    def __init__(self, session: Session, sizes: Sequence[int]) -> None:
+class VectorPlayer:
+    def __init__(self, session: Session, sizes: Sequence[int], recorder: Any) -> None:
         self.unseen = 0
         self.groups = [Group(sum(sizes[:place]), size) for place, size in enumerate(sizes)]
         self._session = session
         self._stream = Stream(session, pb.PlayResponse, self._opening)
-        self._recorder = None
-        if session.plan.record:
-            from qport.players.recorded import CrowdRecorder
-
-            self._recorder = CrowdRecorder(session)
+        self._recorder = recorder
         self._sent: deque[tuple[Group, Entries]] = deque()
 
     def send(self, group: Group, entries: Entries) -> None:
         """Send a step of every game in the group, which must have no other unanswered."""
-        keyed = entries.states.dtype.kind != "f"
+        keyed = entries.observations.dtype.kind != "f"
         request = pack(
             pb.PlayRequest,
-            features=None if keyed else entries.states,
+            features=None if keyed else entries.observations,
             rewards=entries.rewards,
             terminated=entries.terminated,
             truncated=entries.truncated if entries.truncated.any() else None,
@@ -85,7 +81,7 @@ class Crowd:
                 for name, values in entries.figures.items()
             ],
         )
-        keys = entries.states.tolist() if keyed else None
+        keys = entries.observations.tolist() if keyed else None
         rest = pb.PlayRequest(keys=keys, first_game_id=group.first_id)
         self._stream.send(request + rest.SerializeToString())
         self._sent.append((group, entries))
@@ -102,7 +98,7 @@ class Crowd:
         if self._recorder:
             self._recorder.add(group, entries)
         group.actions = np.asarray(reply.actions, np.int64)
-        group.states, group.legal = entries.states, entries.legal
+        group.observations, group.legal = entries.observations, entries.legal
         group.scores += entries.rewards
         group.steps += 1
         starting = np.flatnonzero(~group.running)
@@ -125,14 +121,14 @@ class Crowd:
         masked = any(group.legal is not None for group in self.groups)
         for group in self.groups:
             if len(games := np.flatnonzero(group.running)):
-                states = group.states[games]
-                if states.dtype.kind == "f":
-                    observations = pack(pb.Observations, features=states)
+                observations = group.observations[games]
+                if observations.dtype.kind == "f":
+                    observations = pack(pb.Observations, features=observations)
                 else:
-                    observations = pb.Observations(keys=states.tolist()).SerializeToString()
+                    observations = pb.Observations(keys=observations.tolist()).SerializeToString()
                 legal = None if group.legal is None else group.legal[games]
                 if masked and legal is None:
-                    legal = np.ones((len(games), len(self._session.plan.actions)), bool)
+                    legal = np.ones((len(games), len(self._session.config.actions)), bool)
                 running = pack(
                     pb.RunningGames,
                     game_ids=group.ids[games],

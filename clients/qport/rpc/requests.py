@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from itertools import chain, compress
 from typing import Any
 
-from qport.schema.observations import Reader
-from qport_api import limits
 from qport_api.endings import ABANDONED, TERMINATED, TRUNCATED
 from qport_api.v1 import learner_pb2 as pb
 
@@ -17,11 +15,6 @@ _GAME, _STATE, _LEGAL, _ACTION, _REWARD, _NEXT_STATE, _NEXT_LEGAL, _ENDING, _FIG
     range(10)
 )
 _FLAGS = {TRUNCATED: "truncated", TERMINATED: "terminated", ABANDONED: "abandoned"}
-
-
-def step_bytes(reader: Reader) -> int:
-    """Return the most that one step takes in a request, figures aside."""
-    return 32 + 2 * ((8 * len(reader.space.names) or limits.KEY_BYTES) + len(reader.actions))
 
 
 def requests(steps: list[Any], actions: int) -> Iterator[bytes]:

@@ -20,7 +20,7 @@ from qport_api.v1 import learner_pb2 as pb
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
+class SessionConfig:
     """All that it takes to open a session, in this process or another."""
 
     table: str
@@ -37,8 +37,8 @@ class Plan:
     server: str | None = None
     patience: float = PATIENCE
 
-    def for_worker(self, worker: int) -> "Plan":
-        """Return the plan for one of several who share this run, with a seed of its own."""
+    def for_worker(self, worker: int) -> "SessionConfig":
+        """Return the config for one of several who share this run, with a seed of its own."""
         if (seed := self.settings.get("seed")) is None:
             return self
         own_seed = (seed + worker * 0x9E3779B97F4A7C15) % 2**64
@@ -46,29 +46,31 @@ class Plan:
 
 
 class Session:
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-        if isinstance(plan.actions, str) or not all(isinstance(name, str) for name in plan.actions):
+    def __init__(self, config: SessionConfig) -> None:
+        self.config = config
+        if isinstance(config.actions, str) or not all(
+            isinstance(name, str) for name in config.actions
+        ):
             raise QportError(
-                f'The actions are {plan.actions!r}, but must be names, as in ["left", "right"].'
+                f'The actions are {config.actions!r}, but must be names, as in ["left", "right"].'
             )
         self._request = pb.OpenTableRequest(
-            table=str(plan.table),
-            features=features_to_wire(plan.features),
-            actions=plan.actions,
-            settings=settings_to_wire(plan.settings),
-            defaults=settings_to_wire(plan.defaults),
-            must_exist=plan.evaluate,
+            table=str(config.table),
+            features=features_to_wire(config.features),
+            actions=config.actions,
+            settings=settings_to_wire(config.settings),
+            defaults=settings_to_wire(config.defaults),
+            must_exist=config.evaluate,
         )
-        self.seed = plan.settings.get("seed")
-        self.run = pb.Run(id=plan.run, game=plan.game)
-        self.reader = Reader(self._request.features, plan.actions)
-        self.connection = Connection(plan.server, plan.patience)
+        self.seed = config.settings.get("seed")
+        self.run = pb.Run(id=config.run, game=config.game)
+        self.reader = Reader(self._request.features, config.actions)
+        self.connection = Connection(config.server, config.patience)
         try:
             opened = self.connection.call(self.connection.learner.OpenTable, self._request)
-            if plan.evaluate and not opened.transitions:
+            if config.evaluate and not opened.transitions:
                 raise QportError(
-                    f'Table "{plan.table}" has learned nothing yet, so there is nothing to '
+                    f'Table "{config.table}" has learned nothing yet, so there is nothing to '
                     "evaluate. Train it first.",
                     "NOT_FOUND",
                 )
@@ -94,7 +96,7 @@ class Session:
     def best(self, observation: object, legal: object = None) -> pb.SelectActionResponse:
         """Ask what the learned policy does here. Nothing is learned."""
         seen = self.observation(observation, legal)
-        request = pb.SelectActionRequest(table=self.plan.table, observation=seen, greedy=True)
+        request = pb.SelectActionRequest(table=self.config.table, observation=seen, greedy=True)
         return self.connection.call(self.connection.learner.SelectAction, request)
 
     def close(self) -> None:

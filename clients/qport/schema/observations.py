@@ -7,30 +7,36 @@ from typing import Any
 import numpy as np
 
 from qport.errors import QportError
+from qport_api import checks, limits
 from qport_api.features import NO_BIN, StateSpace, bin_of
-from qport_api.limits import KEY_BYTES
-from qport_api.v1.learner_pb2 import Feature
+from qport_api.refusals import Refusal
+from qport_api.v1 import learner_pb2 as pb
 
 # The features' numbers in the table's order, or a key.
-State = list[float] | str
+Observation = list[float] | str
 Mask = list[bool] | None
 # What tells a state from every other: its features' bins, or its key.
-Name = tuple[int, ...] | str
+State = tuple[int, ...] | str
 
 
 class Reader:
-    def __init__(self, features: Iterable[Feature], actions: Sequence[str]) -> None:
+    """Reads what a game hands over, for a table with these features and actions."""
+
+    def __init__(self, features: Iterable[pb.Feature], actions: Sequence[str]) -> None:
         self.space = StateSpace(features)
         self.actions = list(actions)
         self._names = self.space.names
         self._edges = [self.space.edges] * len(self._names)
+        observation_bytes = 8 * len(self._names) or limits.KEY_BYTES
+        # The most that one transition takes in a request, figures aside.
+        self.step_bytes = 32 + 2 * (observation_bytes + len(self.actions))
 
-    def observation(self, observation: Any) -> State:
+    def observation(self, observation: Any) -> Observation:
         """Take features by name, in order, or alone if there is only one; or else a key."""
         names = self._names
         if not names:
             if isinstance(observation, str):
-                return observation
+                return observation if observation.isascii() else _valid_text(observation)
             raise QportError(
                 f"The observation is {observation!r}, but this table has no features, so it must "
                 "be text that names the state. Pass text, or give the table features."
@@ -55,15 +61,17 @@ class Reader:
             f"features ({', '.join(names)}) and nothing else, by name or in that order."
         )
 
-    def name(self, state: State) -> Name:
-        """Name the state as the server would, or refuse it as the server would."""
-        if isinstance(state, str):
-            return _checked_key(state)
+    def state(self, observation: Observation) -> State:
+        """Name the observation's state as the server would, or refuse it as the server would."""
+        if isinstance(observation, str):
+            if not checks.key_fits(len(observation.encode())):
+                raise refused(checks.bad_key(observation))
+            return observation
         space = self.space
-        bins = tuple(map(bin_of, state, space.sizes, self._edges, space.first_edges))
+        bins = tuple(map(bin_of, observation, space.sizes, self._edges, space.first_edges))
         if NO_BIN in bins:
             position = bins.index(NO_BIN)
-            raise QportError(space.explain(position, state[position]))
+            raise refused(checks.bad_feature(space.features[position], observation[position]))
         return bins
 
     def legal(self, names: Any) -> Mask:
@@ -93,22 +101,21 @@ class Reader:
                 "actions. Give one flag for each."
             )
         if True not in mask:
-            raise QportError(
-                'No action is legal, but a game that goes on needs one. Allow one, such as "wait", '
-                "or end the episode."
-            )
+            raise refused(checks.no_legal_action())
 
 
-def _checked_key(key: str) -> str:
+def refused(refusal: Refusal | pb.Refusal) -> QportError:
+    """Make an error of a refusal, whether it was made here or came in a reply."""
+    message = str(refusal) if isinstance(refusal, Refusal) else refusal.message
+    known = refusal.reason in pb.Reason.values()
+    return QportError(message, refusal.code, pb.Reason.Name(refusal.reason) if known else None)
+
+
+def _valid_text(key: str) -> str:
     try:
-        size = len(key.encode())
+        key.encode()
     except UnicodeEncodeError:
         raise QportError(f"The key {key!r} is not valid text. Write its bytes in hex.") from None
-    if not 0 < size <= KEY_BYTES:
-        raise QportError(
-            f"The key {key[:40]!r} takes {size:,} bytes, but must take from 1 to {KEY_BYTES:,}. "
-            "Name the state by the board as text, say, or by a hash of it."
-        )
     return key
 
 

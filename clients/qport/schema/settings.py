@@ -8,8 +8,9 @@ from qport.errors import QportError
 from qport_api.settings import ALGORITHMS, learner_name
 from qport_api.v1 import learner_pb2 as pb
 
-# By name: a count, for a whole number from 0 to count - 1, or the edges that cut a real number.
-Features = Mapping[str, int | Sequence[float]]
+# By name: a count, for a whole number from 0 to count - 1; the edges that cut a real number into
+# bins; or `float`, for a real number that is learned from as it is.
+Features = Mapping[str, int | Sequence[float] | type[float]]
 
 
 class Schedule(NamedTuple):
@@ -63,14 +64,17 @@ def settings_as_json(settings: Settings) -> dict[str, Any]:
 def features_to_wire(features: Features) -> list[pb.Feature]:
     if not isinstance(features, Mapping):
         raise QportError(
-            f"The features are {features!r}, but must give each name a count or bin edges, "
-            'as in {"cell": 9, "speed": [0.5, 2.0]}.'
+            f"The features are {features!r}, but must give each name a count, bin edges or "
+            'float, as in {"cell": 9, "gap": [0.5, 2.0], "speed": float}.'
         )
     return [_one_feature(name, kind) for name, kind in features.items()]
 
 
 def features_from_wire(features: Sequence[pb.Feature]) -> Features:
-    return {feature.name: feature.count or list(feature.bins.edges) for feature in features}
+    return {
+        feature.name: float if feature.real else feature.count or list(feature.bins.edges)
+        for feature in features
+    }
 
 
 def _one_setting(name: str, value: Any) -> pb.Settings:
@@ -92,11 +96,13 @@ def _one_setting(name: str, value: Any) -> pb.Settings:
 
 def _one_feature(name: str, kind: Any) -> pb.Feature:
     try:
+        if kind is float:
+            return pb.Feature(name=name, real=True)
         if isinstance(kind, Integral):
             return pb.Feature(name=name, count=int(kind))
         return pb.Feature(name=name, bins=pb.Feature.Bins(edges=kind))
     except (TypeError, ValueError):
         raise QportError(
             f"Feature {name!r} is given as {kind!r}. Give its name as text, with a count from 1 to "
-            f"{2**32 - 1:,} or a list of bin edges."
+            f"{2**32 - 1:,}, a list of bin edges, or float."
         ) from None

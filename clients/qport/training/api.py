@@ -9,7 +9,7 @@ from gymnasium.vector import VectorEnv
 
 from qport.errors import QportError
 from qport.rpc.connection import PATIENCE, Connection
-from qport.rpc.session import Plan, Session
+from qport.rpc.session import Session, SessionConfig
 from qport.schema.settings import Features, Settings, features_from_wire
 from qport.training.loop import AnyEnv, AnyVectorEnv, play
 from qport.training.spaces import actions_of, features_of
@@ -43,7 +43,7 @@ def train(
         features = features_of(
             env.single_observation_space if isinstance(env, VectorEnv) else env.observation_space
         )
-    plan = Plan(
+    config = SessionConfig(
         table=table,
         features=features,
         actions=actions or _actions(env),
@@ -54,7 +54,7 @@ def train(
         server=server,
         patience=patience,
     )
-    return _play(env, plan, Tally(episodes, steps), figures)
+    return _play(env, config, Tally(episodes, steps), figures)
 
 
 def evaluate(
@@ -69,7 +69,7 @@ def evaluate(
     """Play a trained table's policy, without exploring or learning."""
     with Connection(server) as connection:
         found = connection.call(connection.tables.GetTable, GetTableRequest(table=table)).table
-    plan = Plan(
+    config = SessionConfig(
         table=table,
         features=features_from_wire(found.features),
         actions=list(found.actions),
@@ -78,23 +78,23 @@ def evaluate(
         evaluate=True,
         server=server,
     )
-    return _play(env, plan, Tally(episodes), figures)
+    return _play(env, config, Tally(episodes), figures)
 
 
 def _play(
-    env: AnyEnv | AnyVectorEnv, plan: Plan, tally: Tally, figures: Collection[str]
+    env: AnyEnv | AnyVectorEnv, config: SessionConfig, tally: Tally, figures: Collection[str]
 ) -> Summary:
-    if len(plan.actions) != len(_actions(env)):
+    if len(config.actions) != len(_actions(env)):
         raise QportError(
-            f"There are {len(plan.actions)} actions ({', '.join(plan.actions)}), but the "
+            f"There are {len(config.actions)} actions ({', '.join(config.actions)}), but the "
             f"environment has {len(_actions(env))}. Give one name for each."
         )
-    if plan.local and isinstance(env, VectorEnv):
+    if config.local and isinstance(env, VectorEnv):
         raise QportError(
             "A vector environment cannot act locally, and is faster without: its games share each "
             "round trip. Leave out local=True."
         )
-    with Session(plan) as session:
+    with Session(config) as session:
         play([env], session, tally, figures)  # type: ignore[arg-type]
     return tally.summary()
 

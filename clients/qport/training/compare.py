@@ -9,7 +9,7 @@ from typing import Any
 
 from gymnasium.vector import VectorWrapper
 
-from qport.rpc.session import Plan, Session
+from qport.rpc.session import Session, SessionConfig
 from qport.schema.settings import Settings
 from qport.training.game import Game
 from qport.training.loop import AnyVectorEnv, play
@@ -20,7 +20,7 @@ from qport_api.v1.tables_pb2 import DeleteTableRequest
 @contextmanager
 def scratch_table(game: Game, settings: Settings, server: str | None) -> Iterator[Session]:
     """Open a new table for the game, and delete it afterwards."""
-    plan = Plan(
+    config = SessionConfig(
         table=f"compare-{secrets.token_hex(8)}",
         features=game.features,
         actions=game.actions,
@@ -29,12 +29,12 @@ def scratch_table(game: Game, settings: Settings, server: str | None) -> Iterato
         game=game.name,
         server=server,
     )
-    with Session(plan) as session:
+    with Session(config) as session:
         try:
             yield session
         finally:
             connection = session.connection
-            connection.call(connection.tables.DeleteTable, DeleteTableRequest(table=plan.table))
+            connection.call(connection.tables.DeleteTable, DeleteTableRequest(table=config.table))
 
 
 def side_by_side(game: Game, games: int) -> closing[AnyVectorEnv]:
@@ -63,6 +63,6 @@ def curve(
 def greedy_score(env: AnyVectorEnv, training: Session, episodes: int) -> float:
     """Return the policy's mean score. With a seed, it meets the same episodes each time."""
     tally = Tally(episodes)
-    with Session(replace(training.plan, evaluate=True)) as session:
+    with Session(replace(training.config, evaluate=True)) as session:
         play([env], session, tally)
     return tally.summary().mean_score or 0.0

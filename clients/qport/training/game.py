@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from gymnasium.vector import SyncVectorEnv
 from gymnasium.wrappers import TimeLimit
 
-from qport.rpc.session import Plan, Session
+from qport.rpc.session import Session, SessionConfig
 from qport.schema.settings import Features, Settings
 from qport.training.loop import AnyEnv, AnyVectorEnv, play
 from qport.training.tally import Tally
@@ -40,11 +40,11 @@ class Game:
     # The keys of `info` to chart for each episode, each with the --json key of its mean.
     figures: Mapping[str, str] = field(default_factory=dict)
 
-    def play(self, plan: Plan, tally: Tally) -> None:
+    def play(self, config: SessionConfig, tally: Tally) -> None:
         """Open the table, and play until the tally's budget is spent."""
         games = int(min(self.games, max(1, tally.episode_budget)))
-        with Session(plan) as session, ExitStack() as opened:
-            if games == 1 or plan.local:
+        with Session(config) as session, ExitStack() as opened:
+            if games == 1 or config.local:
                 singles = [opened.enter_context(self.make()) for _ in range(games)]
                 play(singles, session, tally, self.figures, self.max_steps)
             else:

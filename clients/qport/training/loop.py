@@ -16,8 +16,9 @@ from gymnasium import Env
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from qport.errors import QportError
-from qport.players.player import Player, open_player
-from qport.players.vector import Crowd
+from qport.players.base import Player
+from qport.players.open import open_player, open_vector_player
+from qport.players.vector import VectorPlayer
 from qport.rpc.session import Session
 from qport.training.tally import Tally
 from qport.training.vector_steps import read_step
@@ -36,10 +37,10 @@ def play(
     max_steps: int | None = None,
 ) -> None:
     """Play the environments in turn. Vector ones must apply `max_steps` themselves."""
-    player: Crowd | Player
+    player: VectorPlayer | Player
     turn: Callable[[int, Any], Iterator[bool]]
     if vectors := [env for env in envs if isinstance(env, VectorEnv)]:
-        player = Crowd(session, [env.num_envs for env in vectors])
+        player = open_vector_player(session, [env.num_envs for env in vectors])
         turn = partial(_play_vector, player, session, tally, figures)
     else:
         player = open_player(session)
@@ -62,7 +63,7 @@ def _seed(session: Session, place: int) -> int | None:
     """Give each environment a seed that runs with nearby seeds do not share."""
     if session.seed is None:
         return None
-    purpose = [session.seed, place, session.plan.evaluate]
+    purpose = [session.seed, place, session.config.evaluate]
     return int(np.random.SeedSequence(purpose).generate_state(1)[0])
 
 
@@ -111,7 +112,7 @@ def _mask(info: dict[str, Any]) -> list[bool] | None:
 
 
 def _play_vector(
-    crowd: Crowd,
+    player: VectorPlayer,
     session: Session,
     tally: Tally,
     figures: Collection[str],
@@ -123,23 +124,23 @@ def _play_vector(
             f"The environment's autoreset mode is {env.metadata['autoreset_mode']}, but qport "
             "needs each episode's true last observation. Use AutoresetMode.NEXT_STEP, the default."
         )
-    group, size = crowd.groups[place], env.num_envs
+    group, size = player.groups[place], env.num_envs
     first_action = int(getattr(env.single_action_space, "start", 0))
     observations, info = env.reset(seed=_seed(session, place))
     step = observations, np.zeros(size), np.zeros(size, bool), np.zeros(size, bool), info
     # The environment's games that are still being played. The others idle, unreported.
     playing = np.arange(size)
     while True:
-        entries = read_step(step, session.plan, figures)
+        entries = read_step(step, session.config, figures)
         if (kept := _within_budget(group.running, tally)) is not None:
             group.keep(kept)
             playing = playing[kept]
         if not len(playing):
             return
-        crowd.send(group, entries if len(playing) == size else entries.only(playing))
+        player.send(group, entries if len(playing) == size else entries.only(playing))
         yield True
         was_running = group.running
-        sent, finished = crowd.receive()
+        sent, finished = player.receive()
         if sent.abandoned is not None:
             tally.abandon(int(sent.abandoned.sum()))
             tally.steps -= int((sent.abandoned & was_running).sum())

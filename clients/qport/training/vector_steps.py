@@ -10,13 +10,13 @@ import numpy as np
 
 from qport.errors import QportError
 from qport.players.vector import Entries
-from qport.rpc.session import Plan
+from qport.rpc.session import SessionConfig
 from qport_api.columns import Bools, Floats
 
 Step = tuple[Any, Any, Any, Any, dict[str, Any]]
 
 
-def read_step(step: Step, plan: Plan, figures: Collection[str]) -> Entries:
+def read_step(step: Step, config: SessionConfig, figures: Collection[str]) -> Entries:
     observations, rewards, terminated, truncated, info = step
     terminated, truncated = np.asarray(terminated, bool), np.asarray(truncated, bool)
     abandoned = np.asarray(info["abandoned"], bool) if "abandoned" in info else None
@@ -32,18 +32,18 @@ def read_step(step: Step, plan: Plan, figures: Collection[str]) -> Entries:
             finished &= ~abandoned
         if finished.any():
             named = {name: _figure(name, info, finished) for name in figures if name in info}
-    states = _states(observations, plan, len(rewards))
-    legal = _legal(info, len(plan.actions)) if "action_mask" in info else None
+    states = _states(observations, config, len(rewards))
+    legal = _legal(info, len(config.actions)) if "action_mask" in info else None
     return Entries(
         states, np.asarray(rewards, float), terminated, truncated, abandoned, legal, named
     )
 
 
-def _states(observations: Any, plan: Plan, games: int) -> Any:
-    if not plan.features:
+def _states(observations: Any, config: SessionConfig, games: int) -> Any:
+    if not config.features:
         return np.array(observations, object)
     if isinstance(observations, dict):
-        observations = tuple(observations[name] for name in plan.features)
+        observations = tuple(observations[name] for name in config.features)
     if isinstance(observations, tuple):
         observations = np.column_stack(observations)
     return np.array(observations, float).reshape(games, -1)

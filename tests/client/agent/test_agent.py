@@ -63,7 +63,7 @@ def test_a_bad_step_is_explained_and_the_episode_carries_on(server, table, argum
         ({"learner": "magic"}, 'no learner "magic"'),
         ({"discount": "high"}, "discount is 'high'"),
         ({"discount": qport.Schedule(1, 0, 5)}, "must be a number"),
-        ({"features": ["x"]}, "count or bin edges"),
+        ({"features": ["x"]}, "a count, bin edges or float"),
         ({"features": {"x": 2.5}}, "'x' is given as 2.5"),
         ({"actions": [0, 1]}, "must be names"),
         ({"evaluate": True}, "no table"),

@@ -176,7 +176,7 @@ def test_two_agents_keep_their_episodes_apart(server, table):
         ({"cell": 9}, lambda agent: agent.end(figures={"hits": math.nan}), '"hits" is nan'),
         ({"cell": 9}, lambda agent: agent.end(figures={"": 1}), "figure's name"),
         ({"cell": 9}, lambda agent: agent.end(figures=dict.fromkeys(range(33), 1)), "33 figures"),
-        ({}, lambda agent: agent.act(""), "takes 0 bytes"),
+        ({}, lambda agent: agent.act(""), "key is empty"),
         ({}, lambda agent: agent.act("é" * 513), "takes 1,026 bytes"),
         ({}, lambda agent: agent.act("\udc80"), "not valid text"),
     ],

@@ -40,7 +40,7 @@ def steps_before_waiting(server, agent, steps, pause):
     game = threading.Thread(target=play)
     with frozen(server):
         game.start()
-        eventually(lambda: agent._player._courier._held or not game.is_alive())
+        eventually(lambda: agent._player._uploader._held or not game.is_alive())
         ahead = len(played)
     game.join()
     return ahead

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import qport
-from qport.rpc.session import Plan, Session
+from qport.rpc.session import Session, SessionConfig
 from support.playing import ACTIONS, FEATURES, MASKS, observations, play
 
 
@@ -20,7 +20,7 @@ def test_policy_answers_as_the_server_does(cli, table, features, learner, form):
     policy = qport.Policy("policy.json")
     samples = json.loads(Path("policy.json").read_text("utf-8")).get("samples", [])
     assert len(samples) == (8 if form else 0)
-    with Session(Plan(table=table, features=features, actions=ACTIONS)) as session:
+    with Session(SessionConfig(table=table, features=features, actions=ACTIONS)) as session:
         for place, seen in enumerate(observations(features)):
             legal = MASKS[place % 4 % 3]
             answer = session.best(seen, legal)

@@ -7,7 +7,7 @@ import pytest
 import qport
 from qport.envs.corridor import CORRIDOR
 from qport.formats.csv_file import Sheet
-from qport.rpc.session import Plan
+from qport.rpc.session import SessionConfig
 from qport.training.tally import Tally
 from support.playing import FEATURES, play
 
@@ -101,10 +101,12 @@ def test_recording_never_replaces_a_file(cli, table):
 
 
 def test_threads_of_one_run_share_a_recording(table):
-    plan = Plan(table=table, features=CORRIDOR.features, actions=CORRIDOR.actions, record=Path("a"))
+    config = SessionConfig(
+        table=table, features=CORRIDOR.features, actions=CORRIDOR.actions, record=Path("a")
+    )
     tallies = [Tally(steps=100) for _ in range(3)]
     with ThreadPoolExecutor(3) as threads:
-        list(threads.map(lambda tally: CORRIDOR.play(plan, tally), tallies))
+        list(threads.map(lambda tally: CORRIDOR.play(config, tally), tallies))
     rows, reached = rows_of("a"), {}
     assert len(rows) == 300
     for row in rows:

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from qport import QportError
 from qport.cli.options import GameOptions
-from qport.cli.run import plan_for
+from qport.cli.run import config_for
 from qport.envs.corridor import CORRIDOR
 from qport.training.tally import Tally
 from qport.training.workers import team
@@ -38,11 +38,11 @@ def play(server, monkeypatch):
     monkeypatch.setattr(team, "ProcessWorker", ThreadWorker)
 
     def run(game, workers, episodes=None, steps=None):
-        plan = plan_for(game, GameOptions(fresh=True))
-        server.open(plan.table)
+        config = config_for(game, GameOptions(fresh=True))
+        server.open(config.table)
         tally = Tally(episodes, steps)
-        team.play_on_workers(game, plan, tally, workers)
-        return tally, server.summary(plan.table)
+        team.play_on_workers(game, config, tally, workers)
+        return tally, server.summary(config.table)
 
     return run
 

@@ -73,8 +73,8 @@ import fragile, qport.rpc.session, signal
 from qport.cli.run import GameOptions, run_game
 signal.signal(signal.SIGINT, signal.default_int_handler)
 options = GameOptions(table="{table}", workers=2, games=20, steps={steps}, as_json=True)
-plan = run_game(fragile.counting("{fuses}", {lifetime}), options)
-print(qport.rpc.session.Session(plan).best(0).values[0])
+config = run_game(fragile.counting("{fuses}", {lifetime}), options)
+print(qport.rpc.session.Session(config).best(0).values[0])
 """,
     )
 

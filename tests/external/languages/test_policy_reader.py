@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from qport.rpc.session import Plan, Session
+from qport.rpc.session import Session, SessionConfig
 from support.playing import ACTIONS, FEATURES, MASKS, observations, play
 
 ROOT = Path(__file__).parents[3]
@@ -52,7 +52,7 @@ def test_typescript_reader_answers_as_the_server_does(
     asked = json.dumps(questions).encode()
     answers = json.loads(subprocess.check_output(["node", "ask.js"], input=asked, cwd=folder))
     assert [answer["state"] for answer in answers[: len(samples)]] == [s["state"] for s in samples]
-    with Session(Plan(table=table, features=features, actions=ACTIONS)) as session:
+    with Session(SessionConfig(table=table, features=features, actions=ACTIONS)) as session:
         for question, answer in zip(questions, answers, strict=True):
             expected = list(session.best(question["observation"], question["legal"]).probabilities)
             assert answer["probabilities"] == pytest.approx(expected, abs=1e-12)

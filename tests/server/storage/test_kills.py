@@ -17,7 +17,7 @@ from gymnasium.vector import VectorEnv
 
 import qport
 from qport.players.teacher import Teacher
-from qport.rpc.session import Plan, Session
+from qport.rpc.session import Session, SessionConfig
 from qport.training.loop import play
 from qport.training.tally import Tally
 from support.harness import eventually
@@ -47,10 +47,10 @@ class Standing(VectorEnv):
 def test_no_acknowledged_step_is_lost_or_doubled(start_server):
     server, done, tally = start_server(), threading.Event(), Tally()
     sent = [0, 0, 0]
-    plan = Plan(table="t", **SHAPE, settings=COUNTING)
+    config = SessionConfig(table="t", **SHAPE, settings=COUNTING)
 
     def update():
-        with Session(plan) as session:
+        with Session(config) as session:
             teacher = Teacher(session)
             while not done.is_set():
                 sent[UNARY] += 1
@@ -65,12 +65,12 @@ def test_no_acknowledged_step_is_lost_or_doubled(start_server):
                 sent[client] += LENGTH
                 time.sleep(0.001)
 
-    def crowd():
-        with Session(plan) as session:
+    def player():
+        with Session(config) as session:
             play([Standing(), Standing()], session, tally)
 
     with ThreadPoolExecutor(4) as pool:
-        loads = [pool.submit(*job) for job in ([update], [act, WAITING], [act, LOCAL], [crowd])]
+        loads = [pool.submit(*job) for job in ([update], [act, WAITING], [act, LOCAL], [player])]
 
         def learned():
             for load in loads:

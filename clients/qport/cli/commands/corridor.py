@@ -5,7 +5,7 @@ import click
 from qport.cli.options import GameOptions, game_options
 from qport.cli.run import run_game
 from qport.envs.corridor import CELLS, CORRIDOR, Corridor
-from qport.rpc.session import Plan, Session
+from qport.rpc.session import Session, SessionConfig
 
 _LONGEST_WALK = 20
 
@@ -17,8 +17,8 @@ def command(options: GameOptions) -> None:
     click.echo(table_and_walk(run_game(CORRIDOR, options)), err=options.as_json)
 
 
-def table_and_walk(plan: Plan) -> str:
-    with Session(plan) as session:
+def table_and_walk(config: SessionConfig) -> str:
+    with Session(config) as session:
         lines = ["", "cell      left     right"]
         for cell in range(CELLS):
             left, right = session.best(cell).values

@@ -9,7 +9,7 @@ from rich.table import Table
 from qport.cli.commands.corridor import table_and_walk
 from qport.cli.options import GameOptions
 from qport.cli.progress import showing_progress
-from qport.cli.run import plan_for
+from qport.cli.run import config_for
 from qport.envs.corridor import CORRIDOR
 from qport.rpc.private_server import private_server
 from qport.rpc.session import Session
@@ -35,10 +35,10 @@ def command() -> None:
     click.echo("Starting a server. The first start compiles the learners, which takes a moment.")
     with private_server() as server:
         click.secho(f"\n1. A corridor: S . . . . . . . G  (server on {server})", bold=True)
-        plan = plan_for(CORRIDOR, GameOptions(server=server, settings=Settings(seed=1)))
+        config = config_for(CORRIDOR, GameOptions(server=server, settings=Settings(seed=1)))
         with showing_progress(tally := Tally(CORRIDOR.episodes), "Training"):
-            replace(CORRIDOR, games=8).play(plan, tally)
-        click.echo(table_and_walk(plan))
+            replace(CORRIDOR, games=8).play(config, tally)
+        click.echo(table_and_walk(config))
         click.secho(f"\n2. A monster hunt: {_WORKERS} processes teach one table\n", bold=True)
         _print_hunt(*_hunt(server))
     click.echo(_NEXT)
@@ -56,15 +56,15 @@ def _hunt(server: str) -> tuple[Summary, Summary]:
     options = GameOptions(server=server, settings=Settings(seed=1))
     at_random = Settings(seed=2, learner="q-learning", epsilon=1)
     before = _fight(game, replace(options, table="untrained", settings=at_random))
-    plan = plan_for(game, options)
-    with Session(plan), showing_progress(tally := Tally(steps=_HUNT_STEPS), "Training"):
-        play_on_workers(game, plan, tally, _WORKERS)
+    config = config_for(game, options)
+    with Session(config), showing_progress(tally := Tally(steps=_HUNT_STEPS), "Training"):
+        play_on_workers(game, config, tally, _WORKERS)
     return before, _fight(game, replace(options, evaluate=True, settings=Settings(seed=2)))
 
 
 def _fight(game: Game, options: GameOptions) -> Summary:
     with showing_progress(tally := Tally(_FIGHTS), "Fighting"):
-        game.play(plan_for(game, options), tally)
+        game.play(config_for(game, options), tally)
     return tally.summary()
 
 

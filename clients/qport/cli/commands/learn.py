@@ -12,7 +12,7 @@ from qport.formats.csv_file import Sheet
 from qport.formats.csv_schema import guess_actions, guess_features
 from qport.formats.csv_transitions import Transitions
 from qport.rpc.connection import Connection
-from qport.rpc.session import Plan, Session
+from qport.rpc.session import Session, SessionConfig
 from qport.rpc.stream import Stream
 from qport.schema.observations import Reader
 from qport.schema.settings import (
@@ -79,7 +79,7 @@ def command(
     model = _describe(like or table, server, must_exist=bool(like))
     sheets = [Sheet(path) for path in paths]
     named = [name.strip() for name in actions.split(",")] if actions else None
-    plan = Plan(
+    config = SessionConfig(
         table=table,
         features=features
         or (features_from_wire(model.features) if model else guess_features(sheets)),
@@ -89,17 +89,17 @@ def command(
         game="".join(filter(str.isprintable, paths[0].name))[:100],
         server=server,
     )
-    reader = Reader(features_to_wire(plan.features), plan.actions)
+    reader = Reader(features_to_wire(config.features), config.actions)
     logs = [Transitions(sheet, reader) for sheet in sheets]
     for sheet, log in zip(sheets, logs, strict=True):
         for note in _notes(sheet, log):
             click.echo(f"{sheet.path}: {note}", err=True)
 
-    with Session(plan) as session:
+    with Session(config) as session:
         news = "is new" if session.created else f"continues from {session.transitions:,} steps"
         click.echo(f'Table "{table}" {news}.', err=True)
         if not model and not (features and named):
-            click.echo(_what_was_guessed(plan), err=True)
+            click.echo(_what_was_guessed(config), err=True)
         _send(session, (request for log in logs for request in log.requests()))
     steps, episodes = sum(log.count for log in logs), sum(log.episodes for log in logs)
     click.echo(f"Learned {steps:,} steps, with {episodes:,} finished episodes.")
@@ -136,19 +136,19 @@ def _notes(sheet: Sheet, log: Transitions) -> Iterable[str]:
         yield f"Rows that no other follows, though the game went on, are left out: {lost:,}."
 
 
-def _what_was_guessed(plan: Plan) -> str:
+def _what_was_guessed(config: SessionConfig) -> str:
     flags = [
         f"--feature {name}={kind if isinstance(kind, int) else ','.join(map(str, kind))}"
-        for name, kind in plan.features.items()
+        for name, kind in config.features.items()
     ]
     return (
-        f"From the file, it has: {' '.join([*flags, '--actions', ','.join(plan.actions)])}\n"
+        f"From the file, it has: {' '.join([*flags, '--actions', ','.join(config.actions)])}\n"
         "A game can join it only with the same. For others, pass those flags or --like TABLE."
     )
 
 
 def _send(session: Session, requests: Iterable[bytes]) -> None:
-    opening = pb.LearnRequest(table=session.plan.table, run=session.run).SerializeToString()
+    opening = pb.LearnRequest(table=session.config.table, run=session.run).SerializeToString()
     reached = session.transitions
     try:
         with closing(Stream(session, pb.LearnResponse, lambda: opening)) as stream:

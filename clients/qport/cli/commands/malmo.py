@@ -13,7 +13,7 @@ from pathlib import Path
 import click
 
 from qport.cli.options import GameOptions, game_options
-from qport.cli.run import plan_for, run_game
+from qport.cli.run import config_for, run_game
 from qport.errors import QportError
 from qport.hunt.facts import DECISION_TICKS
 from qport.hunt.hunters import ATTACKS
@@ -22,7 +22,7 @@ from qport.malmo.games import ARENA_DELAY, hunt_game, mission_game
 from qport.malmo.minecraft import Minecraft
 from qport.malmo.session import STREAMS, Timeouts
 from qport.rpc.connection import Connection
-from qport.rpc.session import Plan
+from qport.rpc.session import SessionConfig
 from qport_api.v1.tables_pb2 import ListTablesRequest
 
 _RECORDINGS = Path("qport-recordings")
@@ -111,10 +111,10 @@ def command(
             "--observe, --action and --ticks."
         )
     job = job.sized(options.episodes, options.steps, options.max_steps)
-    plan = plan_for(job.game, options)
+    config = config_for(job.game, options)
     for minecraft in minecrafts:
         _say(f"{minecraft} runs Malmo {minecraft.version()}.")
-    if monster in MONSTERS and hunter == "expert" and not _is_trained(plan):
+    if monster in MONSTERS and hunter == "expert" and not _is_trained(config):
         flags = f"--monster {monster} --hunter expert --table {monster}-expert"
         flags += f" --attack {attack}" if attack else ""
         _say(
@@ -123,7 +123,7 @@ def command(
             f"  qport malmo {flags} --minecraft {addresses[0]}"
         )
     if not no_record:
-        options = replace(options, record=options.record or _new_recording(plan.table))
+        options = replace(options, record=options.record or _new_recording(config.table))
         _say(f"Recording to {options.record}")
     _say(job.expected_time())
     with _showing_warnings(), ExitStack() as opened:
@@ -146,10 +146,10 @@ def _minecrafts(
     return minecrafts
 
 
-def _is_trained(plan: Plan) -> bool:
-    with Connection(plan.server) as connection:
+def _is_trained(config: SessionConfig) -> bool:
+    with Connection(config.server) as connection:
         tables = connection.call(connection.tables.ListTables, ListTablesRequest()).tables
-    return any(table.name == plan.table and table.transitions for table in tables)
+    return any(table.name == config.table and table.transitions for table in tables)
 
 
 def _new_recording(table: str) -> Path:

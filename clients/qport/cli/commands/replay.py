@@ -10,7 +10,7 @@ from click.core import ParameterSource
 
 from qport.cli.hunt_options import fight_options
 from qport.cli.options import GameOptions, server_option
-from qport.cli.run import plan_for
+from qport.cli.run import config_for
 from qport.errors import QportError
 from qport.formats.atomic import whole_file
 from qport.hunt.facts import ACTIONS, HUNTER_LIFE
@@ -66,7 +66,7 @@ def command(
     monster = MONSTERS[fight["monster"]]
     hunter = load_hunter(fight["hunter"], monster.name, fight["attack"], fight["without"])
     options = GameOptions(table=table, evaluate=True, server=server)
-    plan = plan_for(arena_game(monster, hunter), options)
+    config = config_for(arena_game(monster, hunter), options)
     seed = secrets.randbelow(10_000) if seed is None else seed
 
     def choose(seen: Seen) -> int:
@@ -74,13 +74,13 @@ def command(
         return session.best(seen.observation, legal).action.index
 
     try:
-        with Session(plan) as session:
+        with Session(config) as session:
             played = list(scenes(monster, hunter, choose, seed, _LONGEST_FIGHT))
     except QportError as error:
         if error.code != "FAILED_PRECONDITION":
             raise
         raise QportError(
-            f'Table "{plan.table}" does not have the features and moves of the {hunter.label} '
+            f'Table "{config.table}" does not have the features and moves of the {hunter.label} '
             f"hunter against {monster.name}. Pass the --monster and --hunter that trained it."
         ) from None
     if output:

@@ -1,3 +1,1 @@
 """Acting locally: a game chooses from a copy of the policy, and teaches in the background."""
-
-from qport.players.local.player import LocalPlayer as LocalPlayer

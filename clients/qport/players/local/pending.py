@@ -8,7 +8,7 @@ action a tenth more often than the copy knows of, the state's other actions get 
 import math
 from collections.abc import Sequence
 
-from qport.schema.observations import Name
+from qport.schema.observations import State
 
 # Further tries say too little about such an action to be worth counting.
 WELL_TRIED = 1_000
@@ -17,25 +17,25 @@ _SHARE = 0.1
 _MOST_STATES = 4_096
 
 
-class Tries:
+class PendingVisits:
     """One episode's."""
 
     def __init__(self) -> None:
         # The visits that each action will have once the server has caught up.
-        self._expected: dict[Name, list[float]] = {}
+        self._expected: dict[State, list[float]] = {}
 
-    def add(self, name: Name, visits: Sequence[float], action: int) -> None:
-        if (expected := self._expected.get(name)) is None:
+    def add(self, state: State, visits: Sequence[float], action: int) -> None:
+        if (expected := self._expected.get(state)) is None:
             if len(self._expected) == _MOST_STATES:
                 self._expected.clear()
-            expected = self._expected[name] = list(visits)
+            expected = self._expected[state] = list(visits)
         expected[action] = max(expected[action], visits[action]) + 1
 
     def others_first(
-        self, name: Name, visits: Sequence[float], legal: list[bool], action: int
+        self, state: State, visits: Sequence[float], legal: list[bool], action: int
     ) -> list[bool] | None:
         """If the action has had more turns than others that are legal, return their mask."""
-        expected = self._expected.get(name)
+        expected = self._expected.get(state)
         if expected is None or not _turns(expected[action], visits[action]):
             return None
         turns = [

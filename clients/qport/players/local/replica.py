@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 
-from qport.schema.observations import Name
+from qport.schema.observations import State
 from qport_api.v1.learner_pb2 import PolicyChanges
 
 _ROWS_AT_ONCE = 1_024
@@ -18,10 +18,10 @@ class Replica:
         self.epsilon, self.softmax = 0.0, False
         # Each state's values, then its visits. As bytes, a million rows take little memory and
         # give the garbage collector nothing to pause the game for.
-        self.rows: dict[Name, bytes] = {}
+        self.rows: dict[State, bytes] = {}
         self.received = 0
         # The one best action of each state where the player has found one, until rows change.
-        self.settled: dict[Name, int] = {}
+        self.settled: dict[State, int] = {}
         self.blank = bytes(2 * 8 * actions)
         self.values = struct.Struct(f"{actions}d").unpack_from
         self.visits = struct.Struct(f"{8 * actions}x{actions}d").unpack_from
@@ -39,6 +39,6 @@ class Replica:
             if start:
                 time.sleep(0)  # Hands the interpreter to the game, if its frame is due.
             part = slice(start, start + _ROWS_AT_ONCE)
-            names = changes.keys[part] or zip(*bins[part].T.tolist(), strict=True)
-            self.rows.update(zip(names, rows[part].tolist(), strict=True))
+            states_ = changes.keys[part] or zip(*bins[part].T.tolist(), strict=True)
+            self.rows.update(zip(states_, rows[part].tolist(), strict=True))
         self.settled = {}

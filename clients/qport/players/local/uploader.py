@@ -11,7 +11,7 @@ from typing import Any
 
 from qport.errors import QportError
 from qport.players.local.replica import Replica
-from qport.rpc.requests import FIELDS, requests, step_bytes
+from qport.rpc.requests import FIELDS, requests
 from qport.rpc.session import Session
 from qport.rpc.stream import Stream
 from qport_api.v1 import learner_pb2 as pb
@@ -24,11 +24,11 @@ PACE, TOTAL_PACE = 2_000, 50_000
 QUEUE_STEPS, QUEUE_BYTES = 500_000, 256 * 2**20
 _SAVED_SECONDS = 0.064
 _BATCH_BYTES = 4 * 2**20
-# The courier wakes by itself, because waking a thread would cost a game more than its choice does.
+# The uploader wakes by itself, because waking a thread would cost a game more than its choice does.
 _ROUND_SECONDS = 0.01
 
 
-class Courier:
+class Uploader:
     """The game's thread adds to `queue`, but first calls `make_room` if it is `room` items long."""
 
     def __init__(self, session: Session, replica: Replica) -> None:
@@ -36,23 +36,23 @@ class Courier:
         self.queue: list[Any] = []
         self.room = 0
         self._session, self._replica = session, replica
-        self._capacity = min(QUEUE_STEPS, QUEUE_BYTES // step_bytes(session.reader))
-        self._batch = min(LONGEST_LEAD, _BATCH_BYTES // step_bytes(session.reader))
+        self._capacity = min(QUEUE_STEPS, QUEUE_BYTES // session.reader.step_bytes)
+        self._batch = min(LONGEST_LEAD, _BATCH_BYTES // session.reader.step_bytes)
         self._lead, self._circles = SHORTEST_LEAD, 0
         self._saved, self._counted_at = 0.0, time.monotonic()
         self._change = threading.Condition()
         self._closing = self._held = self._more = self._reported = False
         self._failure: Exception | None = None
-        plan = session.plan
+        config = session.config
         opening = pb.LearnRequest(
-            table=plan.table, run=session.run, follow=True, evaluate=plan.evaluate
+            table=config.table, run=session.run, follow=True, evaluate=config.evaluate
         )
         self._stream = Stream(session, pb.LearnResponse, opening.SerializeToString)
         self._exchange([])
         # The states come first, then changes to them, which need never end if others play too.
         while self._more and replica.received == len(replica.rows):
             self._exchange([])
-        self._thread = threading.Thread(target=self._run, name="qport-courier", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="qport-uploader", daemon=True)
         self._thread.start()
 
     def make_room(self, games: int) -> None:
@@ -124,13 +124,13 @@ class Courier:
             self._stream.close()
 
     def _exchange(self, steps: list[Any]) -> None:
-        for request in requests(steps, len(self._session.plan.actions)):
+        for request in requests(steps, len(self._session.config.actions)):
             self._stream.send(request)
         while self._stream.unanswered:
             reply = self._stream.receive()
             self._replica.apply(reply.policy)
         self._more = reply.policy.more
-        lead = LONGEST_LEAD if self._session.plan.evaluate else reply.transitions * LEAD_SHARE
+        lead = LONGEST_LEAD if self._session.config.evaluate else reply.transitions * LEAD_SHARE
         with self._change:
             del self.queue[: len(steps)]
             self._lead = int(min(max(SHORTEST_LEAD, lead), LONGEST_LEAD, self._capacity))

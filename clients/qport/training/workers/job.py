@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from qport.errors import QportError
-from qport.rpc.session import Plan
+from qport.rpc.session import SessionConfig
 from qport.training.game import Game
 from qport.training.tally import Tally
 from qport_api.columns import Floats, Ints
@@ -18,7 +18,7 @@ _SHORTEST_LOAN, _LONGEST_LOAN = 0.25, 2.0
 
 class Job(NamedTuple):
     game: Game
-    plan: Plan
+    config: SessionConfig
 
 
 class Amount(NamedTuple):
@@ -48,9 +48,9 @@ def work(receive: Callable[[], Any], send: Callable[[Report], None]) -> None:
     tally = _BorrowingTally(borrow)
     error: Exception | None = None
     try:
-        game, plan = receive()
-        tally.steps_at_once = 1 if plan.local else game.games
-        game.play(plan, tally)
+        game, config = receive()
+        tally.steps_at_once = 1 if config.local else game.games
+        game.play(config, tally)
     except QportError as fault:
         error = fault
     except Exception:

@@ -15,9 +15,9 @@ from typing import Protocol
 import click
 
 from qport.errors import QportError
-from qport.players.recorded import check_unused
+from qport.formats.recording import check_unused
 from qport.rpc.connection import Connection, server_address
-from qport.rpc.session import Plan
+from qport.rpc.session import SessionConfig
 from qport.training.game import Game
 from qport.training.tally import Tally
 from qport.training.workers.job import Amount, Job, Report
@@ -39,20 +39,23 @@ class Worker(Protocol):
     def dismiss(self) -> None: ...
 
 
-def play_on_workers(game: Game, plan: Plan, tally: Tally, workers: int) -> None:
+def play_on_workers(game: Game, config: SessionConfig, tally: Tally, workers: int) -> None:
     """Spend the tally's budget on this many workers, each playing `game.games` side by side."""
-    plan = replace(plan, server=server_address(plan.server))
+    config = replace(config, server=server_address(config.server))
     workers = int(min(workers, tally.episode_budget, tally.step_budget))
     if tally.episode_budget < math.inf:
         game = replace(game, games=min(game.games, math.ceil(tally.episode_budget / workers)))
-    with _workplace(plan, workers) as hire, Connection(plan.server, plan.patience) as connection:
-        _Team(Job(game, plan), tally, workers, hire, connection).run()
+    with (
+        _workplace(config, workers) as hire,
+        Connection(config.server, config.patience) as connection,
+    ):
+        _Team(Job(game, config), tally, workers, hire, connection).run()
 
 
 @contextmanager
-def _workplace(plan: Plan, workers: int) -> Iterator[Callable[[], Worker]]:
+def _workplace(config: SessionConfig, workers: int) -> Iterator[Callable[[], Worker]]:
     reason = ""
-    if wire.is_loopback(server_address(plan.server)):
+    if wire.is_loopback(server_address(config.server)):
         reason = "other machines cannot reach a server on a loopback address"
     elif not find_spec("ray"):
         reason = "qport was installed without its [ray] extra"
@@ -60,7 +63,7 @@ def _workplace(plan: Plan, workers: int) -> Iterator[Callable[[], Worker]]:
         from qport.training.workers import cluster
 
         with cluster.joined() as nodes:
-            if nodes and plan.record:
+            if nodes and config.record:
                 raise QportError(
                     "Workers on a Ray cluster cannot record to a file here. "
                     "Leave out --record or --workers."
@@ -106,14 +109,14 @@ class _Team:
 
     def _hire(self) -> None:
         number = next(self._numbers)
-        plan = self._job.plan.for_worker(number)
-        if plan.record:
-            record = plan.record.with_stem(f"{plan.record.stem}-{number}")
+        config = self._job.config.for_worker(number)
+        if config.record:
+            record = config.record.with_stem(f"{config.record.stem}-{number}")
             check_unused(record)
             _say(f"Worker {number} records to {record}.")
-            plan = replace(plan, record=record)
+            config = replace(config, record=record)
         worker = self._workers[number] = self._new_worker()
-        arguments = number, worker, Job(self._job.game, plan)
+        arguments = number, worker, Job(self._job.game, config)
         supervisor = threading.Thread(target=self._supervise, args=arguments, daemon=True)
         supervisor.start()
         self._supervisors.append(supervisor)
@@ -162,18 +165,18 @@ class _Team:
             return self._ledger.spent
 
     def _learned(self) -> Amount:
-        plan, connection = self._job.plan, self._connection
-        if plan.evaluate:  # Nothing is learned, so what went unreported is played again.
+        config, connection = self._job.config, self._connection
+        if config.evaluate:  # Nothing is learned, so what went unreported is played again.
             return Amount(self._tally.episodes, self._tally.steps)
         time.sleep(_SETTLING_SECONDS)
-        request = ListEpisodesRequest(table=plan.table)
+        request = ListEpisodesRequest(table=config.table)
         runs = connection.call(lambda _: list(connection.tables.ListEpisodes(request)), request)
-        own = [run for run in runs if run.run.id == plan.run]
+        own = [run for run in runs if run.run.id == config.run]
         episodes = sum(sum(run.episodes) - sum(run.abandoned) for run in own)
         return Amount(int(episodes), self._table_steps() - self._steps_before)
 
     def _table_steps(self) -> int:
-        request = GetTableRequest(table=self._job.plan.table)
+        request = GetTableRequest(table=self._job.config.table)
         return self._connection.call(self._connection.tables.GetTable, request).table.transitions
 
     def _wind_up(self) -> None:

@@ -1,0 +1,132 @@
+"""Writes the transitions that games play to a CSV file, which `qport learn` reads."""
+
+import csv
+import io
+import itertools
+import re
+import threading
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+
+from qport.errors import QportError
+from qport.formats.atomic import writing
+from qport.formats.cells import text_cell
+from qport.schema.observations import Mask, Observation
+from qport_api.endings import ABANDONED, RUNNING, TERMINATED, TRUNCATED
+from qport_api.features import show_number
+
+# Separates the items of a list inside one cell.
+LIST_SEPARATOR = "|"
+_FLAGS = {RUNNING: "false,false", TRUNCATED: "false,true", TERMINATED: "true,false"}
+# A recording's first and last columns. No cell of the last is empty, so a torn row shows.
+FIRST_COLUMN, LAST_COLUMNS = "episode", "next_legal,figures,terminated,truncated"
+_RESERVED = {"episode", "legal", "action", "reward", "figures", "terminated", "truncated", "done"}
+_ROWS_HELD = 4_096
+
+# Sessions of one run share its file and its episode numbers, each from its own thread.
+_lock = threading.Lock()
+_episode_numbers: dict[tuple[int, Path], "itertools.count[int]"] = {}
+
+
+def plain(name: str) -> str:
+    """Drop what people vary in a column's name: "Next X", "nextX" and "next_x" are one."""
+    return re.sub(r"[\s_-]+", "", name).casefold()
+
+
+def state_columns(features: Collection[str]) -> list[str]:
+    """State the columns of an observation, keeping them apart from a recording's other columns."""
+    taken = _RESERVED | {plain(f"next_{name}") for name in (*features, "legal")}
+    return [f"state_{name}" if plain(name) in taken else name for name in features] or ["key"]
+
+
+def check_unused(path: Path) -> None:
+    if path.is_file() and path.stat().st_size:
+        raise QportError(
+            f"{path} exists, and was left as it is. Record to another file, or delete that one."
+        )
+
+
+class Recording:
+    """Rows are in the order they were played, and reach the file whenever an episode ends."""
+
+    def __init__(
+        self, path: Path, features: Collection[str], actions: Sequence[str], run: int
+    ) -> None:
+        self._path, self._names = path, actions
+        self._actions = [_cell(name) for name in actions]
+        self._legal = lru_cache(4_096)(self._legal_cell)
+        columns = state_columns(features)
+        self._nothing = "," * len(columns)
+        # Each unfinished game's episode number, and the cells of its last observation.
+        self._running: dict[int, tuple[int, str]] = {}
+        self._rows: list[str] = []
+        key = run, self._path.resolve()
+        with _lock, writing(self._path):
+            if key not in _episode_numbers:
+                check_unused(self._path)
+                after = [f"next_{column}" for column in columns]
+                middle = ",".join(map(_cell, [*columns, "legal", "action", "reward", *after]))
+                self._path.write_bytes(f"{FIRST_COLUMN},{middle},{LAST_COLUMNS}\n".encode())
+                _episode_numbers[key] = itertools.count(1)
+            self._episodes = _episode_numbers[key]
+            self._file = self._path.open("ab")
+
+    def add(
+        self,
+        game: int,
+        action: int,
+        observation: Observation | None,
+        reward: float,
+        ending: int,
+        legal: Mask,
+        figures: Mapping[str, float] | None,
+    ) -> None:
+        """Take an entry as `Player.step` does, with the action that led to it."""
+        last = self._running.pop(game, None)
+        if ending == ABANDONED:
+            return
+        seen = self._nothing
+        if observation is not None and ending != TERMINATED:
+            seen = (
+                _cell(observation)
+                if isinstance(observation, str)
+                else ",".join(map(show_number, observation))
+            )
+            seen += f",{self._legal(tuple(legal))}" if legal else ","
+        if ending == RUNNING:
+            self._running[game] = last[0] if last else next(self._episodes), seen
+        if last:
+            named = ""
+            if figures and ending != RUNNING:
+                named = _list(f"{name}={show_number(value)}" for name, value in figures.items())
+            self._rows.append(
+                f"{last[0]},{last[1]},{self._actions[action]},{show_number(reward)},{seen},"
+                f"{named},{_FLAGS[ending]}\n"
+            )
+
+    def flush(self, ended: bool) -> None:
+        if ended or len(self._rows) >= _ROWS_HELD:
+            data, self._rows = "".join(self._rows).encode(), []
+            with _lock, writing(self._path):
+                self._file.write(data)
+                self._file.flush()
+
+    def close(self) -> None:
+        if not self._file.closed:
+            with writing(self._path), self._file:
+                self.flush(ended=True)
+
+    def _legal_cell(self, legal: Sequence[bool]) -> str:
+        return "" if all(legal) else _list(itertools.compress(self._names, legal))
+
+
+def _cell(text: str) -> str:
+    text = text_cell(text)
+    return '"' + text.replace('"', '""') + '"' if re.search(r'[",;\t\r\n]', text) else text
+
+
+def _list(items: Iterable[str]) -> str:
+    line = io.StringIO()
+    csv.writer(line, delimiter=LIST_SEPARATOR, lineterminator="").writerow(items)
+    return _cell(line.getvalue())
