@@ -10,7 +10,10 @@ from qport_api.jit import inlined
 CEILING = 14.0
 GROUND_DRAG = 0.546
 AIR_DRAG = 0.91
-INVULNERABLE_TICKS = 10
+# Minecraft spares a mob for 10 ticks after a blow. Malmo cuts that to 1 for the player as each
+# mission starts, so contact hurts the hunter, and throws it, on every tick.
+MONSTER_INVULNERABLE_TICKS = 10
+HUNTER_INVULNERABLE_TICKS = 1
 KNOCK_BACK = 0.4
 ROCK_BLAST = 2.5
 ROCK_MARGIN = 0.3
@@ -52,9 +55,9 @@ def distance(one: Record, other: Record) -> float:
 
 
 @inlined
-def _take_blow(body: Record, blow: float, tick: int) -> float:
+def _take_blow(body: Record, blow: float, tick: int, invulnerable_ticks: int) -> float:
     """Give the part of a blow that counts: soon after another, only what it has in excess."""
-    if tick - body.hit_at >= INVULNERABLE_TICKS:
+    if tick - body.hit_at >= invulnerable_ticks:
         body.hit_at, body.blow = tick, 0.0
     excess: float = blow - body.blow
     if excess <= 0:
@@ -67,8 +70,8 @@ def _take_blow(body: Record, blow: float, tick: int) -> float:
 def hurt_hunter(fight: Record, damage: float) -> bool:
     """Land a blow on the hunter, and say whether it threw the hunter too."""
     hunter, monster = fight.hunter, fight.monster
-    thrown: bool = fight.tick - hunter.hit_at >= INVULNERABLE_TICKS
-    lost = _take_blow(hunter, damage, fight.tick) * fight.damage_share
+    thrown: bool = fight.tick - hunter.hit_at >= HUNTER_INVULNERABLE_TICKS
+    lost = _take_blow(hunter, damage, fight.tick, HUNTER_INVULNERABLE_TICKS) * fight.damage_share
     hunter.life = clamp(hunter.life - lost, 0.0, hunter.life)
     if thrown:
         dx, dz = hunter.x - monster.x, hunter.z - monster.z
@@ -89,7 +92,8 @@ def swing(fight: Record) -> None:
     fight.swung_at = fight.tick
     dx, dy, dz = monster.x - hunter.x, monster.y - hunter.y, monster.z - hunter.z
     if dy + monster.height >= EYE_HEIGHT and sword_reaches(dx, dy, dz, hunter.yaw, monster.width):
-        blow = _take_blow(monster, 7 * (0.2 + 0.8 * charge * charge) + 500.5 * charge, fight.tick)
+        force = 7 * (0.2 + 0.8 * charge * charge) + 500.5 * charge
+        blow = _take_blow(monster, force, fight.tick, MONSTER_INVULNERABLE_TICKS)
         kept_out = clamp(30 - blow / 7, 6.0, 20.0) / 25
         monster.life = clamp(monster.life - blow * (1 - kept_out), 0.0, monster.life)
 

@@ -131,10 +131,10 @@ def test_ram_run_winds_up_then_runs_straight_to_the_wall_without_aiming():
 @pytest.mark.parametrize(
     ("monster", "name", "hunter", "expected"),
     [
-        (BARROTH, "stomp", (2.9, 2.9), {0: 8.8, 10: 8.8, 20: 8.8}),
+        (BARROTH, "stomp", (2.9, 2.9), dict.fromkeys(range(10), 8.8)),
         (BARROTH, "stomp", (3.0, 0), {}),
-        (BARROTH, "ram", (2.9, 0), {0: 9.0, 10: 9.0, 20: 9.0}),
-        (BARROTH, "ram run", (0, -2.9), {0: 8.2, 10: 8.2, 20: 8.2}),
+        (BARROTH, "ram", (2.9, 0), dict.fromkeys(range(10), 9.0)),
+        (BARROTH, "ram run", (0, -2.9), dict.fromkeys(range(10), 8.2)),
         (BARROTH, "head slam", (1, 1), {}),
         (BARROTH, "roar", (1, 1), {}),
         (TIGREX, "bite", (0, -5.9), {12: 9.5}),
@@ -143,12 +143,14 @@ def test_ram_run_winds_up_then_runs_straight_to_the_wall_without_aiming():
         (TIGREX, "claw swipe", (0, 7.1), {}),
         (TIGREX, "tail swipe", (8.9, 0), {12: 11.2}),
         (TIGREX, "tail swipe", (9.1, 0), {}),
-        (TIGREX, "jump", (0, 2.5), {0: 12.2, 10: 12.2, 20: 12.2}),
+        (TIGREX, "jump", (0, 2.5), dict.fromkeys(range(10), 12.2)),
         (TIGREX, "back off", (0, 2), {}),
     ],
 )
 def test_a_hit_lands_on_its_frames_within_its_shape(monster, name, hunter, expected):
-    assert blows(staged(monster, name, hunter=hunter), 25, pinned=True) == expected
+    """Malmo leaves the hunter one tick of invulnerability, so contact hurts on every frame."""
+    frames = 10 if len(expected) == 10 else 25  # Any more contact would kill it.
+    assert blows(staged(monster, name, hunter=hunter), frames, pinned=True) == expected
 
 
 @pytest.mark.parametrize(
@@ -215,13 +217,14 @@ def test_charge_winds_up_runs_past_the_hunter_and_brakes():
 
 
 @pytest.mark.parametrize(
-    ("distance", "hurt"), [(4, True), (6, True), (9, False), (20, False), (29, True), (33, False)]
+    ("distance", "frames"),
+    [(4, [21, 22]), (6, [22, 23]), (9, []), (20, []), (29, [34, 35]), (33, [])],
 )
-def test_rocks_hurt_near_the_throw_and_where_they_land(distance, hurt):
-    lost = sum(
-        blows(staged(TIGREX, "ground hurl", at=(MIDDLE, 4), hunter=(0, distance)), 60).values()
-    )
-    assert 10.8 <= lost <= 13.2 if hurt else lost == 0
+def test_rocks_hurt_near_the_throw_and_where_they_land(distance, frames):
+    lost = blows(staged(TIGREX, "ground hurl", at=(MIDDLE, 4), hunter=(0, distance)), 60)
+    assert list(lost) == frames
+    # Rocks that strike on the same tick count as the hardest of them.
+    assert all(10.8 <= life <= 13.2 for life in lost.values())
 
 
 def test_three_rocks_are_listed_while_they_fly():
