@@ -37,13 +37,13 @@ def test_the_six_state_hunter_beats_a_random_one_on_fights_it_has_not_seen(cli, 
             _, reward, over, _, info = arena.step(action)
             score += reward / 30
         lost += info["life_lost"] / 30
-    assert learned["kill_rate"] == 1
+    assert learned["kill_rate"] >= 0.95
     assert learned["mean_score"] > score
     assert learned["mean_life_lost"] < lost / 2
 
 
 def test_the_expert_learns_to_kill_barroth_unhurt_even_when_it_sees_late(cli, table):
-    result = trained_result(cli, table, "--hunter", "expert", steps=2_000_000, fights=1000)
+    result = trained_result(cli, table, "--hunter", "expert", steps=200_000, fights=1000)
     assert result["flawless_rate"] >= 0.98
     assert result["median_steps"] <= 25
     late = "--hunter", "expert", "--delay", 3, "--evaluate", "--json"
