@@ -6,6 +6,8 @@
 import math
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from qport_api.columns import Floats
 from qport_api.v1.learner_pb2 import Feature
 
@@ -33,12 +35,17 @@ def bin_of(value: float, size: int, edges: Sequence[float] | Floats, first_edge:
 
 
 class StateSpace:
-    """A table's features, laid out for `bin_of`. With no features, states are named by keys."""
+    """A table's features, laid out for `bin_of`. With no features, states are named by keys.
+
+    A real feature has one bin, which holds every finite number.
+    """
 
     def __init__(self, features: Iterable[Feature]) -> None:
         self.features = list(features)
         self.names = [feature.name for feature in self.features]
         self.sizes = [feature.count or len(feature.bins.edges) + 1 for feature in self.features]
+        # 0 for a feature that is not counted.
+        self.counts = np.array([feature.count for feature in self.features], np.int64)
         self.edges: list[float] = []
         self.first_edges: list[int] = []
         for feature in self.features:

@@ -67,7 +67,7 @@ def test_a_setting_that_the_server_does_not_know_is_refused(server, table):
     ("change", "words"),
     [
         ({"features": {"cell": 8}}, '"cell" (count 9) as feature 0, not "cell" (count 8)'),
-        ({"features": {}}, "as feature 0, not none"),
+        ({"features": {}}, 'the feature "cell" (count 9), which was left out'),
         ({"actions": ["right", "left"]}, '"left" as action 0, not "right"'),
         ({"epsilon": 0.2}, "epsilon 0.1, not 0.2"),
         ({"epsilon_schedule": pb.Schedule(steps=5)}, "qport copy"),
@@ -90,7 +90,7 @@ def test_joining_with_another_shape_or_setting_is_refused(server, table, change,
         ([0, 0, 0, 0], 0, 0, None, "2 features"),
         ([0, 0], 0, 0, [], "but 0 were sent"),
         ("board", 0, 0, None, "a key was sent"),
-        ([0, 0], 2, 0, None, "Action 2 is not in table"),
+        ([0, 0], 2, 0, None, "Action 2 is not in the table"),
         ([0, 0], 0, nan, None, "reward is nan"),
         ([0, 0], 0, -1e101, None, "reward is -1e+101"),
         ([0, 0], 0, 0, pb.Observation(features=[0, 0], legal_actions=[5]), "Legal action 5"),
@@ -195,7 +195,8 @@ def arbitrary(descriptor):
         fields[field.name] = lists if field.is_repeated else value
     if descriptor.name == "Feature":
         return st.one_of(
-            st.fixed_dictionaries({"name": TEXT, kind: fields[kind]}) for kind in ("count", "bins")
+            st.fixed_dictionaries({"name": TEXT, kind: fields[kind]})
+            for kind in ("count", "bins", "real")
         )
     chosen = st.lists(st.sampled_from(list(fields)), max_size=4, unique=True)
     return chosen.flatmap(lambda names: st.fixed_dictionaries({n: fields[n] for n in names}))

@@ -38,8 +38,9 @@ def learn(table, steps, **fields):
 
 def values(table):
     """Return each state's values, by its cell."""
-    cells = table.naming.bins(table.states.names(np.arange(1, table.cells.size))).ravel()
-    return dict(zip(cells.tolist(), table.cells.used[1:, 0].tolist(), strict=True))
+    learner = table.learner
+    cells = learner.codec.bins(learner.states.names(np.arange(1, learner.cells.size))).ravel()
+    return dict(zip(cells.tolist(), learner.cells.used[1:, 0].tolist(), strict=True))
 
 
 def random_steps(seed, count, states=12, actions=2):

@@ -13,7 +13,8 @@ from qport_server.hosting.writer import Host
 from qport_server.inspection.episodes import ended_episodes, training_runs
 from qport_server.inspection.scan import Slice, scan
 from qport_server.learners import counters
-from qport_server.learners.base import VALUES
+from qport_server.learners.keys import decode_keys
+from qport_server.learners.loop import VALUES
 from qport_server.table import history
 from qport_server.table.table import Table
 
@@ -81,7 +82,9 @@ def _constant_reward(table: Table, playing: bool) -> Iterator[Finding]:
         "Check that the game sends its reward, the last step's above all. If the goal has never "
         "been reached, also reward getting closer to it, or start some episodes near it."
     )
-    thorough = table.transitions >= _THOROUGH_TRIES * len(table.states) * len(table.spec.actions)
+    thorough = table.transitions >= _THOROUGH_TRIES * len(table.tabular.states) * len(
+        table.spec.actions
+    )
     if reward == 0:
         yield Finding(kind="constant-reward", evidence=f"{evidence}.", fix=fix)
     elif thorough and ended_episodes(table) and _episodes_look_alike(table):
@@ -111,7 +114,7 @@ def _states_seen_once(table: Table, survey: _Survey) -> Iterator[Finding]:
     if survey.seen_once < max(0.9 * survey.states, 0.5 * table.transitions):
         return
     fix = "Leave out of the key whatever does not repeat, such as a time, a score or an id."
-    if (space := table.naming.space).names:
+    if (space := table.space).names:
         size, name = max(zip(space.sizes, space.names, strict=True))
         fix = (
             "Use fewer features or coarser bins, and leave out clocks, scores and ids. "
@@ -128,9 +131,9 @@ def _states_seen_once(table: Table, survey: _Survey) -> Iterator[Finding]:
 def _constant_features(table: Table, survey: _Survey) -> Iterator[Finding]:
     if table.transitions < _MANY_STEPS and ended_episodes(table) < _SOME_EPISODES:
         return
-    space = table.naming.space
+    space = table.space
     if not space.names and survey.states == 1:
-        (key,) = table.naming.keys(table.states.names(np.array([1])))
+        (key,) = decode_keys(table.tabular.states.names(np.array([1])))
         yield Finding(
             kind="constant-feature",
             evidence=f"The key never changes: it was {quoted(key)} at every step.",
@@ -152,7 +155,7 @@ def _constant_features(table: Table, survey: _Survey) -> Iterator[Finding]:
 
 def _endless_episodes(table: Table, playing: bool) -> Iterator[Finding]:
     # Transitions without a game id belong to no episode, and may well include endings.
-    has_games = playing or training_runs(table) or len(table.games.rows) > 1
+    has_games = playing or training_runs(table) or len(table.running.array.rows) > 1
     if table.transitions >= _MANY_STEPS and has_games and not ended_episodes(table):
         yield Finding(
             kind="endless-episodes",

@@ -35,7 +35,7 @@ class _Grid:
         for feature in request.axes:
             spans = [span for span in request.spans if span.feature == feature]
             start = max([0, *(span.start for span in spans)])
-            stop = min([table.naming.space.sizes[feature], *(span.stop for span in spans)])
+            stop = min([table.space.sizes[feature], *(span.stop for span in spans)])
             self._axes.append(range(start, stop, max(1, math.ceil((stop - start) / longest))))
         squares = math.prod(map(len, self._axes))
         self._votes, self._values = np.zeros((squares, actions)), np.zeros(squares)

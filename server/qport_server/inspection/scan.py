@@ -12,7 +12,7 @@ from qport_api.columns import Bools, Floats, Ints
 from qport_api.refusals import invalid, past_limit
 from qport_api.v1.tables_pb2 import BinSpan
 from qport_server.hosting.writer import Host
-from qport_server.learners.base import VALUES, VISITS
+from qport_server.learners.loop import VALUES, VISITS
 from qport_server.table.table import Table
 
 _SLICE_SECONDS = 0.0004
@@ -28,11 +28,11 @@ class Slice:
 
     def bins(self) -> Ints:
         """states x features."""
-        return self.table.naming.bins(self.table.states.names(self.numbers))
+        return self.table.tabular.codec.bins(self.table.tabular.states.names(self.numbers))
 
     def layer(self, layer: int) -> Floats:
         """actions x states, because numpy is slow to reduce short rows."""
-        cells: Floats = self.table.cells.rows.take(self.numbers, axis=0)[:, layer].T.copy()
+        cells: Floats = self.table.tabular.cells.rows.take(self.numbers, axis=0)[:, layer].T.copy()
         return cells
 
     def tried_values(self) -> Floats:
@@ -61,11 +61,11 @@ async def scan(host: Host, look: Callable[[Slice], None]) -> None:
     def job(start: int, stop: int, table: Table) -> float:
         began = time.perf_counter()
         # A failed write takes the newest states back.
-        look(Slice(table, np.arange(start, min(stop, len(table.states) + 1))))
+        look(Slice(table, np.arange(start, min(stop, len(table.tabular.states) + 1))))
         return time.perf_counter() - began
 
     start, size = 1, _FEWEST_STATES
-    end = 1 + await host.run(lambda table: len(table.states))
+    end = 1 + await host.run(lambda table: len(table.tabular.states))
     while start < end:
         seconds = await host.run(partial(job, start, min(start + size, end)))
         start += size

@@ -9,7 +9,8 @@ from qport_api.refusals import invalid
 from qport_api.v1 import tables_pb2 as pb
 from qport_server.hosting.writer import Host
 from qport_server.inspection.scan import Slice, check_features, scan
-from qport_server.learners.base import VALUES, VISITS
+from qport_server.learners.keys import decode_keys
+from qport_server.learners.loop import VALUES, VISITS
 from qport_server.table.table import Table
 
 _MOST_STATES = 10_000
@@ -42,7 +43,7 @@ class _Leaders:
     def look(self, states: Slice) -> None:
         states = states.within(self._request.spans)
         if part := self._request.key_part.encode():
-            names = states.table.states.names(states.numbers)
+            names = states.table.tabular.states.names(states.numbers)
             keys = names.view(f"S{8 * names.shape[1]}").ravel()
             states = states.only(np.strings.find(keys, part) >= 0)
         self.matching += len(states.numbers)
@@ -63,14 +64,18 @@ class _Leaders:
 
 
 def _reply(leaders: _Leaders, table: Table) -> bytes:
-    numbers = leaders.numbers[leaders.numbers <= len(table.states)]
-    names, cells, keyed = table.states.names(numbers), table.cells.rows, not table.spec.features
+    numbers = leaders.numbers[leaders.numbers <= len(table.tabular.states)]
+    names, cells, keyed = (
+        table.tabular.states.names(numbers),
+        table.tabular.cells.rows,
+        not table.spec.features,
+    )
     head = pb.ListStatesResponse(
-        matching=leaders.matching, keys=table.naming.keys(names) if keyed else None
+        matching=leaders.matching, keys=decode_keys(names) if keyed else None
     )
     return head.SerializeToString() + pack(
         pb.ListStatesResponse,
-        bins=None if keyed else table.naming.bins(names),
+        bins=None if keyed else table.tabular.codec.bins(names),
         values=cells[numbers, VALUES],
         visits=cells[numbers, VISITS],
     )

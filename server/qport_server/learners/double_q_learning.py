@@ -2,14 +2,15 @@
 
 from qport_api.columns import Floats
 from qport_api.policy import best_value
-from qport_server.learners.base import VALUES, Learner, Step, in_order
+from qport_server.learners.loop import VALUES, Step, in_order
 from qport_server.learners.q_learning import QLearning
+from qport_server.learners.tabular import TabularLearner
 from qport_server.storage.arrays import Marks
 
 FIRST, SECOND = 2, 3
 
 
-def update(cells: Floats, marks: Marks, step: Step, own: object) -> None:
+def update(cells: Floats, marks: Marks, step: Step, prepared: object) -> None:
     """One estimate picks the next action and the other values it, so luck is not counted twice."""
     picker, judge = (FIRST, SECOND) if step.draw < 0.5 else (SECOND, FIRST)
     future = 0.0
@@ -25,10 +26,11 @@ def update(cells: Floats, marks: Marks, step: Step, own: object) -> None:
     cell[VALUES] = (cell[FIRST] + cell[SECOND]) / 2
 
 
-class DoubleQLearning(Learner):
+class DoubleQLearning(TabularLearner):
     defaults = QLearning.defaults
-    learn = staticmethod(in_order(update))
-    layer_names = (*Learner.layer_names, "first", "second")
+    loop = staticmethod(in_order(update))
+    layer_names = (*TabularLearner.layer_names, "first", "second")
 
-    def adopt(self, cells: Floats) -> None:
+    def init_from_values(self) -> None:
+        cells = self.cells.used
         cells[:, FIRST] = cells[:, SECOND] = cells[:, VALUES]

@@ -3,9 +3,12 @@
 from qport_api.columns import Bools, Floats
 from qport_api.jit import inlined
 from qport_api.policy import best_value
-from qport_api.v1.learner_pb2 import Settings
+from qport_api.v1.learner_pb2 import OpenTableRequest, Settings
+from qport_server.capacity import Capacity
 from qport_server.learners import traces
-from qport_server.learners.base import LARGEST, VALUES, VISITS, Learner, Step, in_order
+from qport_server.learners.base import LARGEST
+from qport_server.learners.loop import VALUES, VISITS, Step, in_order
+from qport_server.learners.tabular import TabularLearner
 from qport_server.storage.arrays import Marks, TrackedArrays, touch
 
 
@@ -44,15 +47,17 @@ def update(cells: Floats, marks: Marks, step: Step, trace_decay: float) -> None:
         eligibility *= decay
 
 
-class ExpectedSarsa(Learner):
+class ExpectedSarsa(TabularLearner):
     defaults = Settings(learning_rate=0.1, discount=0.99, epsilon=0.1, trace_decay=0.5)
-    learn = staticmethod(in_order(update))
+    loop = staticmethod(in_order(update))
 
-    def __init__(self, arrays: TrackedArrays, settings: Settings, actions: int) -> None:
+    def __init__(self, arrays: TrackedArrays, spec: OpenTableRequest, capacity: Capacity) -> None:
+        settings = spec.settings
         self._trace_decay = settings.trace_decay
         self.memory_width = 2 * traces.length(settings)
         # Without traces its target does not depend on how the later actions were chosen.
         self.tolerates_staleness = not settings.trace_decay
+        super().__init__(arrays, spec, capacity)
 
-    def own(self, steps: int) -> float:
+    def prepare(self, steps: int) -> float:
         return self._trace_decay

@@ -13,9 +13,11 @@ import numpy as np
 from qport_api.columns import Floats
 from qport_api.jit import inlined
 from qport_api.policy import best_value
-from qport_api.v1.learner_pb2 import Settings
+from qport_api.v1.learner_pb2 import OpenTableRequest, Settings
+from qport_server.capacity import Capacity
 from qport_server.learners import traces
-from qport_server.learners.base import VALUES, VISITS, Learner, Step, in_order
+from qport_server.learners.loop import VALUES, VISITS, Step, in_order
+from qport_server.learners.tabular import TabularLearner
 from qport_server.storage.arrays import Marks, TrackedArrays, touch
 
 # The critic's value stands at the first action. CHANCES is the policy at the state's last visit.
@@ -24,8 +26,8 @@ _STEPS, _SIZE = range(2)
 _ERRORS_AVERAGED = 1_000
 
 
-def update(cells: Floats, marks: Marks, step: Step, own: tuple[float, Floats]) -> None:
-    trace_decay, errors = own
+def update(cells: Floats, marks: Marks, step: Step, prepared: tuple[float, Floats]) -> None:
+    trace_decay, errors = prepared
     future = cells[step.next_state, CRITIC, 0]
     error = step.reward + step.discount * future - cells[step.state, CRITIC, 0]
     cells[step.state, CRITIC, 0] += step.learning_rate * error
@@ -83,31 +85,33 @@ def _crowd(cells: Floats, step: Step) -> float:
     return max(1.0, _visits(cells, step.state) - float(step.memory[-1]) + 1)
 
 
-class PolicyGradient(Learner):
+class PolicyGradient(TabularLearner):
     defaults = Settings(learning_rate=0.05, discount=0.99, trace_decay=0.9)
-    learn = staticmethod(in_order(update, _arrive))
-    layer_names = (*Learner.layer_names, "critic", "chances")
-    array_columns: ClassVar = {"errors": ("steps", "root_mean_square")}
+    loop = staticmethod(in_order(update, _arrive))
+    layer_names = (*TabularLearner.layer_names, "critic", "chances")
+    model_columns: ClassVar = {"errors": ("steps", "root_mean_square")}
     softmax = True
     tolerates_staleness = False
 
-    def __init__(self, arrays: TrackedArrays, settings: Settings, actions: int) -> None:
+    def __init__(self, arrays: TrackedArrays, spec: OpenTableRequest, capacity: Capacity) -> None:
+        settings = spec.settings
         self._trace_decay = settings.trace_decay
         self.memory_width = traces.length(settings) + 1
+        super().__init__(arrays, spec, capacity)
         self._errors = arrays.open("errors", (2,), np.float64)
         self._errors.resize(1)
 
-    def own(self, steps: int) -> tuple[float, Floats]:
+    def prepare(self, steps: int) -> tuple[float, Floats]:
         self._errors.touch(0, 1)
         return self._trace_decay, self._errors.rows[0]
 
-    def arrays(self) -> dict[str, Floats]:
+    def model(self) -> dict[str, Floats]:
         return {"errors": self._errors.used}
 
-    def take(self, arrays: Mapping[str, Floats], cells: Floats) -> None:
-        if len(arrays["errors"]) != 1 or (arrays["errors"] < 0).any():
+    def load_model(self, model: Mapping[str, Floats]) -> None:
+        if len(model["errors"]) != 1 or (model["errors"] < 0).any():
             raise ValueError('"errors" must be one row, with no negative number')
-        self._errors.replace(arrays["errors"])
+        self._errors.replace(model["errors"])
 
-    def adopt(self, cells: Floats) -> None:
+    def init_from_values(self) -> None:
         raise ValueError("policy gradient keeps preferences, which values cannot stand in for")

@@ -4,6 +4,11 @@ import numpy as np
 
 from qport_api.jit import inlined
 
+# Which sequence of a seed each kind of draw comes from.
+TRAINING, GREEDY, LEARNING = range(3)
+# A seed, one of those kinds, and the number of a request.
+Draws = tuple[int, int, int]
+
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 

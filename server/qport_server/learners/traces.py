@@ -6,7 +6,7 @@ A step is kept as one number, state * actions + action. A place that holds 0 is 
 from qport_api.columns import Floats
 from qport_api.jit import inlined
 from qport_api.v1.learner_pb2 import Settings
-from qport_server.learners.base import Step
+from qport_server.learners.loop import Step
 
 LONGEST = 64
 # Steps further back would cost time and disk, and learn next to nothing.

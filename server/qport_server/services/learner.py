@@ -18,7 +18,7 @@ from qport_server.hosting.writer import Host, OpenStream
 from qport_server.steps.decode import read_run
 from qport_server.steps.follow import Follower
 from qport_server.steps.learn import teach, update
-from qport_server.steps.play import Playing
+from qport_server.steps.play import PlayStream
 from qport_server.steps.select import select_action
 from qport_server.table import specs
 from qport_server.table.history import RunLabel
@@ -63,7 +63,7 @@ class LearnerService:
         if (request := await anext(requests, None)) is None:
             return
         host = self._catalog[request.table]
-        playing = await host.run(partial(Playing, first=request))
+        playing = await host.run(partial(PlayStream, first=request))
         width = max(1, len(playing.table.spec.features))
 
         def step(request: pb.PlayRequest, _: Table) -> bytes:
@@ -79,8 +79,7 @@ class LearnerService:
                     stream.entries += entries
                     request = await anext(requests, None)
         finally:
-            if not (self._catalog.stopping and playing.can_resume):
-                await asyncio.shield(self._start(_abandon(host, playing)))
+            await asyncio.shield(self._start(_abandon(host, playing)))
 
     async def learn(
         self, requests: AsyncIterator[pb.LearnRequest], context: Context
@@ -131,10 +130,10 @@ class LearnerService:
         return task
 
 
-async def _abandon(host: Host, playing: Playing) -> None:
+async def _abandon(host: Host, playing: PlayStream) -> None:
     # The table may be deleted or its disk full, and there is nobody left to tell.
     with suppress(Refusal):
-        await host.write(lambda table: playing.abandon() if table is playing.table else None)
+        await host.write(lambda table: playing.close() if table is playing.table else None)
 
 
 async def _abort(context: Context, refusal: Refusal) -> None:

@@ -12,6 +12,7 @@ from qport_server.hosting.catalog import Catalog
 from qport_server.hosting.writer import Host
 from qport_server.inspection import diagnosis, episodes, policy_map, states
 from qport_server.inspection.scan import give_way
+from qport_server.learners.tabular import TabularLearner
 from qport_server.table.history import RunHistory
 from qport_server.table.table import Table
 
@@ -94,7 +95,7 @@ def _summary(host: Host) -> pb.TableSummary:
         name=table.name,
         settings=table.spec.settings,
         transitions=table.transitions,
-        states=len(table.states),
+        states=len(table.learner.states) if isinstance(table.learner, TabularLearner) else 0,
         episodes=episodes.ended_episodes(table),
         clients=sorted(clients, key=lambda client: (client.peer, client.id)),
         preferences=table.learner.softmax,

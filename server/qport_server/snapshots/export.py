@@ -8,6 +8,7 @@ from qport_api.columns import Floats, pack
 from qport_api.v1 import snapshots_pb2 as pb
 from qport_api.v1.learner_pb2 import Run
 from qport_server.learners import counters
+from qport_server.learners.keys import decode_keys
 from qport_server.table import history
 from qport_server.table.history import RunLabel
 from qport_server.table.table import Table
@@ -39,8 +40,8 @@ class Snapshot:
     def __init__(self, table: Table, *, states_only: bool = False) -> None:
         # Only its states' names are read later, and those never change.
         self._table = table
-        self._cells: Floats = table.cells.used.copy()
-        self._model = {} if states_only else table.learner.dump()
+        self._cells: Floats = table.tabular.cells.used.copy()
+        self._model = {} if states_only else table.learner.state_dict()
         runs = [] if states_only else table.history.runs()
         self._runs = [(run.label, list(run.figures), run.rows()) for run in runs]
         self.head = pb.SnapshotHead(
@@ -49,7 +50,7 @@ class Snapshot:
             actions=table.spec.actions,
             settings=table.spec.settings,
             softmax=table.learner.softmax,
-            layers=table.learner.layer_names,
+            layers=table.tabular.layer_names,
             counters={name: table.counters[position] for name, position in COUNTERS.items()},
         )
 
@@ -74,11 +75,10 @@ class Snapshot:
         del self.head.layers[count:]
 
     def _states(self, first: int, cells: Floats) -> bytes:
-        naming = self._table.naming
-        names = self._table.states.names(np.arange(first, first + len(cells)))
+        names = self._table.tabular.states.names(np.arange(first, first + len(cells)))
         if self.head.features:
-            return pack(pb.SnapshotStates, bins=naming.bins(names), cells=cells)
-        keys = pb.SnapshotStates(keys=naming.keys(names))
+            return pack(pb.SnapshotStates, bins=self._table.tabular.codec.bins(names), cells=cells)
+        keys = pb.SnapshotStates(keys=decode_keys(names))
         return keys.SerializeToString() + pack(pb.SnapshotStates, cells=cells)
 
 

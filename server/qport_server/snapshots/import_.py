@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from qport_api import limits
+from qport_api import checks
 from qport_api.columns import Floats, Ints, Words
 from qport_api.features import show_number
 from qport_api.refusals import Refusal, invalid, listed, past_limit, quoted
@@ -13,7 +13,8 @@ from qport_api.settings import learner_name
 from qport_api.v1 import learner_pb2
 from qport_api.v1 import snapshots_pb2 as pb
 from qport_server.capacity import Capacity
-from qport_server.learners.base import LARGEST, VISITS
+from qport_server.learners.base import LARGEST
+from qport_server.learners.loop import VISITS
 from qport_server.snapshots.export import COUNTERS, RUN_COLUMNS, Snapshot
 from qport_server.steps import decode
 from qport_server.table import history, specs
@@ -41,7 +42,7 @@ class Builder:
 
     def check_fits(self, head: pb.SnapshotHead) -> None:
         """Refuse a head that describes another learner than its settings name."""
-        learner = self._table.learner
+        learner = self._table.tabular
         if (tuple(head.layers), head.softmax) != (learner.layer_names, learner.softmax):
             raise invalid(
                 f"The layers are {listed(head.layers)} with softmax {head.softmax}, but the "
@@ -65,7 +66,7 @@ class Builder:
         table = self._table
         model = {name: np.concatenate(self._model.pop(name)) for name in list(self._model)}
         try:
-            table.learner.restore(model, table.cells.used)
+            table.learner.load_state_dict(model)
         except ValueError as error:
             raise invalid(
                 f"The learner's model does not fit the table: {error}. Leave the model and the "
@@ -77,14 +78,14 @@ class Builder:
         """Finish a table whose values and visits came from another learner."""
         table = self._table
         try:
-            table.learner.adopt(table.cells.used)
+            table.tabular.init_from_values()
         except ValueError as error:
             raise _cannot_adopt(table.spec.settings.algorithm, error) from None
         return table
 
     def _add_states(self, states: pb.SnapshotStates) -> None:
         table, actions = self._table, self._table.spec.actions
-        first, names = len(table.states) + 1, self._names(states)
+        first, names = len(table.tabular.states) + 1, self._names(states)
         shape = len(names), len(self._layers), len(actions)
         cells = decode.required("cells", states.cells, int(np.prod(shape)), float).reshape(shape)
         for layer, name in enumerate(self._layers):
@@ -93,32 +94,32 @@ class Builder:
                     f"In the {name} of state {first + entry:,}, the number for "
                     f"{quoted(actions[action])} {fault}"
                 )
-        numbers = table.find_states(names, np.zeros(len(names), np.uint8), 1, add=True)
+        numbers = table.tabular.add_states(names, np.ones(len(names), bool))
         for entry in np.flatnonzero(numbers != np.arange(first, first + len(names))):
             raise invalid(
                 f"State {first + entry:,} is the same as state {numbers[entry]:,}, but each may "
                 "be listed only once. Remove one of them."
             )
-        table.cells.used[first:, : len(self._layers)] = cells
+        table.tabular.cells.used[first:, : len(self._layers)] = cells
 
     def _names(self, states: pb.SnapshotStates) -> Words:
-        naming, first = self._table.naming, len(self._table.states) + 1
-        sizes = naming.space.sizes
+        space, first = self._table.space, len(self._table.tabular.states) + 1
+        sizes = space.sizes
         if states.keys if sizes else states.bins:
             raise decode.misfit(self._table, len(states.bins), len(states.keys))
         if not sizes:
-            if len(states.keys) > limits.ENTRIES:
-                raise past_limit(f"A part may hold {limits.ENTRIES:,} keys. Split it into several.")
-            return naming.of_keys(states.keys, np.zeros(len(states.keys), np.uint8), 1)
+            keys = learner_pb2.Observations(keys=states.keys)
+            present = np.ones(len(states.keys), bool)
+            return decode.Decoder(self._table, keys).observations(keys, present).words
         whole = len(states.bins) - len(states.bins) % len(sizes)
         bins = decode.required("bins", states.bins, whole, np.int64).reshape(-1, len(sizes))
         for entry, position in np.argwhere(bins >= sizes):
             raise invalid(
                 f"State {first + entry:,} has {bins[entry, position]} for the feature "
-                f"{quoted(naming.space.names[position])}, whose values or bins are numbered from "
+                f"{quoted(space.names[position])}, whose values or bins are numbered from "
                 f"0 to {sizes[position] - 1}. Correct the state or the feature."
             )
-        return naming.of_bins(bins)
+        return self._table.tabular.codec.encode_bins(bins)
 
     def _add_model(self, column: pb.SnapshotColumn) -> None:
         values = np.array(column.values, float)
@@ -134,7 +135,7 @@ class Builder:
 
     def _add_run(self, run: pb.SnapshotRun) -> None:
         label, figures = decode.read_run(run.run, run.evaluation), [f.name for f in run.figures]
-        specs.check_names("figure", figures, limits.FIGURES)
+        checks.check_figure_names(figures)
         columns = [(name, getattr(run, name)) for name in RUN_COLUMNS]
         for figure in run.figures:
             columns.append((f"sums of {quoted(figure.name)}", figure.sums))

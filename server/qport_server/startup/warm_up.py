@@ -12,7 +12,7 @@ from qport_api.v1 import learner_pb2 as pb
 from qport_server.capacity import Capacity
 from qport_server.learners import LEARNERS
 from qport_server.steps.learn import update
-from qport_server.steps.play import Playing
+from qport_server.steps.play import PlayStream
 from qport_server.table import specs
 from qport_server.table.table import Table
 
@@ -42,12 +42,13 @@ def _play_a_little() -> None:
             settings=pb.Settings(algorithm=algorithm),  # type: ignore[arg-type]
         )
         table = Table.new(specs.new_spec(request), Capacity())
-        playing = Playing(table, pb.PlayRequest())
+        playing = PlayStream(table, pb.PlayRequest())
         playing.step(pb.PlayRequest(features=[0], legal=[True, True]))
         playing.step(pb.PlayRequest(features=[1], rewards=[1], terminated=[True]))
         step = pb.Transition(observation=pb.Observation(features=[0]), terminated=True)
         update(table, pb.UpdateRequest(transition=step, game_id=1))
-        table.cells.take_change()
+        for _, array in table.arrays.changed():
+            array.take_change()
 
 
 if __name__ == "__main__":

@@ -1,178 +1,188 @@
 """Turns a request's columns into checked arrays. Nothing here changes a table."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from qport_api import limits
-from qport_api.checks import check_names
-from qport_api.columns import Bools, Endings, Floats, Ints, Words
+from qport_api import checks, limits
+from qport_api.columns import Bools, Endings, Floats, Ints
 from qport_api.endings import ABANDONED, RUNNING, TERMINATED, TRUNCATED
-from qport_api.features import show_number
-from qport_api.jit import in_place
+from qport_api.features import COUNTED, NO_BIN, bin_of
+from qport_api.jit import in_place, inlined
 from qport_api.refusals import Refusal, invalid, listed, past_limit, quoted
 from qport_api.v1 import learner_pb2 as pb
-from qport_server.learners.batch import NO_ACTION, legal_at
-from qport_server.learners.state_codec import at
+from qport_server.learners.keys import encode_keys
+from qport_server.learners.transitions import NO_ACTION, Observations, legal_at
 from qport_server.table.history import RunLabel
 from qport_server.table.table import Table
+
+inlined(checks.in_range)
 
 Columns = pb.Observations | pb.PlayRequest
 
 
-class Seen(NamedTuple):
-    names: Words
-    legal: Bools
+class Decoder:
+    """Reads the columns of one request, which all have as many entries as `columns`.
+
+    A bad entry refuses the whole request, unless `lenient`: then it is noted in `refusals`.
+    """
+
+    def __init__(
+        self, table: Table, columns: Columns, *, lenient: bool = False, most: int = limits.ENTRIES
+    ) -> None:
+        self._table, self._lenient = table, lenient
+        self.entries = count_entries(table, columns)
+        if self.entries > most:
+            raise past_limit(
+                f"The request has {self.entries:,} entries, and the limit is {most:,}. "
+                "Split it into several."
+            )
+        self.refusals: dict[int, Refusal] = {}
+
+    def column(self, name: str, values: Sequence[Any], dtype: DTypeLike) -> NDArray[Any]:
+        """Read a column that may be empty, which means zeros."""
+        if not values:
+            return np.zeros(self.entries, dtype)
+        return required(name, values, self.entries, dtype)
+
+    def endings(self, request: pb.PlayRequest | pb.LearnRequest) -> Endings:
+        endings = np.zeros(self.entries, np.uint8)
+        for name, flags, ending in (
+            ("truncated", request.truncated, TRUNCATED),
+            ("terminated", request.terminated, TERMINATED),
+            ("abandoned", request.abandoned, ABANDONED),
+        ):
+            if flags:
+                _flag(endings, required(name, flags, self.entries, bool), ending)
+        return endings
+
+    def observations(self, columns: Columns, present: Bools) -> Observations:
+        space, actions = self._table.space, len(self._table.spec.actions)
+        if space.names:
+            width = len(space.names)
+            features = required("features", columns.features, self.entries * width, np.float64)
+            fault = _next_bad_feature(features, space.counts, present, 0)
+            while fault >= 0:
+                entry, position = divmod(fault, width)
+                self._refuse(entry, checks.bad_feature(space.features[position], features[fault]))
+                fault = _next_bad_feature(features, space.counts, present, entry + 1)
+            words = features.view(np.uint64).reshape(self.entries, width)
+        else:
+            _check_length("keys", len(columns.keys), self.entries)
+            words = encode_keys(self._keys(columns.keys, present))
+        if not columns.legal:
+            return Observations(words, self._table.all_legal, present)
+        legal = required("legal", columns.legal, self.entries * actions, bool).reshape(-1, actions)
+        entry = -1
+        while (entry := _next_without_action(legal, present, entry + 1)) >= 0:
+            self._refuse(entry, checks.no_legal_action())
+        return Observations(words, legal, present)
+
+    def actions(self, values: Sequence[int], observations: Observations) -> Ints:
+        """Read the action taken at each observation that is present. The rest get NO_ACTION."""
+        actions = required("actions", values, self.entries, np.int64)
+        if (entry := _first_illegal(actions, observations.legal, observations.present)) >= 0:
+            self._refuse(entry, checks.bad_action(actions.item(entry), self._table.spec.actions))
+        return np.where(observations.present, actions, NO_ACTION)
+
+    def rewards(self, values: Sequence[float], acted: Bools) -> Floats:
+        rewards, entry = self.column("rewards", values, np.float64), -1
+        while (entry := _next_out_of_range(rewards, acted, entry + 1)) >= 0:
+            self._refuse(entry, checks.bad_reward(rewards[entry]))
+        return rewards
+
+    def figures(
+        self, figures: Sequence[pb.Figure], endings: Endings, run: RunLabel
+    ) -> dict[str, Floats]:
+        if not figures:
+            return {}
+        finished = (endings != RUNNING) & (endings != ABANDONED)
+        try:
+            known = self._table.history.figures_of(run)
+            checks.check_figure_names([figure.name for figure in figures], known)
+        except Refusal as refusal:
+            if not self._lenient:
+                raise
+            self.refusals |= dict.fromkeys(np.flatnonzero(finished).tolist(), refusal)
+            return {}
+        columns = {}
+        for figure in figures:
+            name, entry = f"figure {quoted(figure.name)}", -1
+            values = columns[figure.name] = required(name, figure.values, self.entries, np.float64)
+            while (entry := _next_out_of_range(values, finished, entry + 1)) >= 0:
+                self._refuse(entry, checks.bad_figure(figure.name, values[entry]))
+        return columns
+
+    def _keys(self, keys: Sequence[str], present: Bools) -> list[bytes]:
+        encoded = [key.encode() for key in keys]
+        for entry in np.flatnonzero(~present).tolist():
+            encoded[entry] = b"-"
+        if not all(map(checks.key_fits, set(map(len, encoded)))):
+            for entry, key in enumerate(encoded):
+                if not checks.key_fits(len(key)):
+                    self._refuse(entry, checks.bad_key(keys[entry]))
+                    encoded[entry] = b"-"
+        return encoded
+
+    def _refuse(self, entry: int, refusal: Refusal) -> None:
+        if not self._lenient:
+            raise refusal.at(entry, self.entries)
+        self.refusals.setdefault(entry, refusal)
 
 
 def count_entries(table: Table, columns: Columns) -> int:
-    names, numbers, keys = table.naming.space.names, len(columns.features), len(columns.keys)
-    if names and (keys or numbers % len(names)):
+    width, numbers, keys = len(table.space.names), len(columns.features), len(columns.keys)
+    if (keys or numbers % width) if width else numbers:
         raise misfit(table, numbers, keys)
-    if numbers and not names:
-        raise misfit(table, numbers, keys)
-    entries = numbers // len(names) if names else keys
-    if entries > limits.ENTRIES:
-        raise past_limit(
-            f"The request has {entries:,} entries, and the limit is {limits.ENTRIES:,}. "
-            "Split it into several."
-        )
-    return entries
+    return numbers // width if width else keys
 
 
 def misfit(table: Table, numbers: int, keys: int) -> Refusal:
-    names = table.naming.space.names
-    if not names:
-        return invalid(
-            f'Table "{table.name}" has no features, but {numbers:,} were sent. '
-            "Name each state by a key alone."
+    if names := table.space.names:
+        sent = "a key was" if keys else f"{numbers:,} were"
+        fault = (
+            f"has {len(names)} features ({listed(names)}), but {sent} sent. Send one number for "
+            "each feature of each observation, in that order."
         )
-    sent = "a key was" if keys else f"{numbers:,} were"
-    return invalid(
-        f'Table "{table.name}" has {len(names)} features ({listed(names)}), but {sent} sent. '
-        "Send one number for each feature of each observation, in that order."
-    )
-
-
-def column(name: str, values: Sequence[Any], length: int, dtype: DTypeLike) -> NDArray[Any]:
-    """Read a column that has `length` values, or none, which means zeros."""
-    return required(name, values, length, dtype) if values else np.zeros(length, dtype)
+    else:
+        fault = f"has no features, but {numbers:,} were sent. Name each state by a key alone."
+    return invalid(f'Table "{table.name}" {fault}', pb.REASON_BAD_OBSERVATION)
 
 
 def required(name: str, values: Sequence[Any], length: int, dtype: DTypeLike) -> NDArray[Any]:
-    if len(values) != length:
-        raise invalid(
-            f"The column {name} has {len(values):,} values, but the request's entries need "
-            f"{length:,}. Give every column the same entries."
-        )
+    _check_length(name, len(values), length)
     return np.asarray(values, dtype)
-
-
-def read_endings(request: pb.PlayRequest | pb.LearnRequest, entries: int) -> Endings:
-    endings = np.zeros(entries, np.uint8)
-    for name, ending in (
-        ("truncated", TRUNCATED),
-        ("terminated", TERMINATED),
-        ("abandoned", ABANDONED),
-    ):
-        if flags := getattr(request, name):
-            _flag(endings, required(name, flags, entries, bool), ending)
-    return endings
-
-
-def read_observations(table: Table, columns: Columns, endings: Endings, unread: int) -> Seen:
-    """Read one observation for each ending, skipping those from `unread` up."""
-    width = len(table.naming.space.names)
-    if width:
-        features = required("features", columns.features, len(endings) * width, np.float64)
-        names = table.naming.of_features(features, endings, unread)
-    else:
-        required("keys", range(len(columns.keys)), len(endings), np.int64)
-        names = table.naming.of_keys(columns.keys, endings, unread)
-    if not columns.legal:
-        return Seen(names, table.all_legal)
-    actions = len(table.spec.actions)
-    legal = required("legal", columns.legal, len(endings) * actions, bool).reshape(-1, actions)
-    if (entry := _first_without_action(legal, endings, unread)) >= 0:
-        raise invalid(
-            f"{at(entry, endings)}No action is legal, but a game that goes on needs one. "
-            'Allow one, such as "wait", or mark the step as terminated.'
-        )
-    return Seen(names, legal)
 
 
 def as_columns(table: Table, observation: pb.Observation) -> pb.Observations:
     """Turn one observation into a column of one."""
-    width, actions = len(table.naming.space.names), len(table.spec.actions)
+    width, actions = len(table.space.names), table.spec.actions
     if len(observation.features) != width or (width and observation.key):
         raise misfit(table, len(observation.features), len(observation.key))
     columns = pb.Observations(
         features=observation.features, keys=[] if width else [observation.key]
     )
     if allowed := set(observation.legal_actions):
-        if max(allowed) >= actions:
-            raise unknown_action(table, "Legal action", max(allowed))
-        columns.legal.extend([action in allowed for action in range(actions)])
+        if max(allowed) >= len(actions):
+            raise checks.bad_action(max(allowed), actions, "Legal action")
+        columns.legal.extend([action in allowed for action in range(len(actions))])
     return columns
-
-
-def read_actions(table: Table, values: Sequence[int], legal: Bools, endings: Endings) -> Ints:
-    actions = required("actions", values, len(endings), np.int64)
-    if (entry := _first_illegal(actions, legal, endings)) >= 0:
-        action = int(actions[entry])
-        if action >= len(table.spec.actions):
-            raise unknown_action(table, f"{at(entry, endings)}Action", action)
-        raise invalid(
-            f"{at(entry, endings)}Action {action} ({quoted(table.spec.actions[action])}) is not "
-            "among its observation's legal actions. Send the actions that were legal when it was "
-            "chosen."
-        )
-    return actions
-
-
-def unknown_action(table: Table, what: str, action: int) -> Refusal:
-    actions = table.spec.actions
-    return invalid(
-        f'{what} {action} is not in table "{table.name}", which has 0-{len(actions) - 1} '
-        f"({listed(actions)}). Send one of those, or create a table with more actions."
-    )
-
-
-def read_rewards(values: Sequence[float], actions: Ints, endings: Endings) -> Floats:
-    """Read the rewards, and take the action from each abandoned entry: it teaches nothing."""
-    rewards = column("rewards", values, len(endings), np.float64)
-    if (entry := _first_bad_reward(rewards, actions, endings)) >= 0:
-        raise out_of_range(f"{at(entry, endings)}The reward", rewards[entry])
-    return rewards
-
-
-def read_figures(figures: Sequence[pb.Figure], endings: Endings) -> dict[str, Floats]:
-    if not figures:
-        return {}
-    check_names("figure", [figure.name for figure in figures], limits.FIGURES)
-    read = np.flatnonzero((endings != RUNNING) & (endings != ABANDONED))
-    columns = {}
-    for figure in figures:
-        name = f"figure {quoted(figure.name)}"
-        values = columns[figure.name] = required(name, figure.values, len(endings), np.float64)
-        for entry in read[~(np.abs(values[read]) <= limits.MAGNITUDE)]:
-            raise out_of_range(f"{at(entry, endings)}The {name}", values[entry])
-    return columns
-
-
-def out_of_range(what: str, value: float) -> Refusal:
-    return invalid(
-        f"{what} is {show_number(value)}, but it must be a finite number between "
-        f"-{limits.MAGNITUDE} and {limits.MAGNITUDE}. Check how the game computes it."
-    )
 
 
 def read_run(run: pb.Run, evaluation: bool) -> RunLabel:
     if run.game:
-        check_names("game", [run.game], 1)
+        checks.check_names("game", [run.game], 1)
     return RunLabel(run.id, run.game, evaluation)
+
+
+def _check_length(name: str, length: int, needed: int) -> None:
+    if length != needed:
+        raise invalid(
+            f"The column {name} has {length:,} values, but the request's entries need "
+            f"{needed:,}. Give every column the same entries."
+        )
 
 
 @in_place
@@ -182,9 +192,22 @@ def _flag(endings: Endings, flags: Bools, ending: int) -> None:
 
 
 @in_place
-def _first_without_action(legal: Bools, endings: Endings, unread: int) -> int:
-    for entry in range(len(endings)):
-        allowed = endings[entry] >= unread
+def _next_bad_feature(features: Floats, counts: Ints, present: Bools, start: int) -> int:
+    """Return the position of a feature that has no bin, from the entry `start` on, or -1."""
+    for entry in range(start, len(present)):
+        if present[entry]:
+            for position in range(len(counts)):
+                count, value = counts[position], features[entry * len(counts) + position]
+                # Whether a value has a bin does not depend on the edges, so leave them out.
+                if bin_of(value, count or 1, features, COUNTED if count else 0) == NO_BIN:
+                    return entry * len(counts) + position
+    return -1
+
+
+@in_place
+def _next_without_action(legal: Bools, present: Bools, start: int) -> int:
+    for entry in range(start, len(present)):
+        allowed = not present[entry]
         for action in range(legal.shape[1]):
             allowed |= legal[entry, action]
         if not allowed:
@@ -193,20 +216,17 @@ def _first_without_action(legal: Bools, endings: Endings, unread: int) -> int:
 
 
 @in_place
-def _first_illegal(actions: Ints, legal: Bools, endings: Endings) -> int:
-    for entry in range(len(endings)):
+def _first_illegal(actions: Ints, legal: Bools, present: Bools) -> int:
+    for entry in range(len(present)):
         action = actions[entry]
-        known = action < legal.shape[1]
-        if endings[entry] != ABANDONED and not (known and legal_at(legal, entry)[action]):
+        if present[entry] and not (action < legal.shape[1] and legal_at(legal, entry)[action]):
             return entry
     return -1
 
 
 @in_place
-def _first_bad_reward(rewards: Floats, actions: Ints, endings: Endings) -> int:
-    for entry in range(len(endings)):
-        if endings[entry] == ABANDONED:
-            actions[entry] = NO_ACTION
-        if not abs(rewards[entry]) <= limits.MAGNITUDE and actions[entry] != NO_ACTION:
+def _next_out_of_range(numbers: Floats, read: Bools, start: int) -> int:
+    for entry in range(start, len(numbers)):
+        if read[entry] and not checks.in_range(numbers[entry]):
             return entry
     return -1

@@ -7,7 +7,8 @@ from qport_api.columns import pack
 from qport_api.refusals import invalid
 from qport_api.settings import learner_name
 from qport_api.v1 import learner_pb2 as pb
-from qport_server.learners.base import VALUES, VISITS
+from qport_server.learners.keys import decode_keys
+from qport_server.learners.loop import VALUES, VISITS
 from qport_server.table.table import Table
 
 _BYTES_A_REPLY = 2**20
@@ -29,11 +30,11 @@ class Follower:
         # States from here up have never been sent. Of the others, these have changed since.
         self._first_unsent = 1
         self._changed: set[int] = set()
-        table.cells.watchers.append(self._note)
+        table.tabular.cells.watchers.append(self._note)
 
     def close(self) -> None:
         # A new list, since a commit in another thread may be going through the old one.
-        cells = self._table.cells
+        cells = self._table.tabular.cells
         cells.watchers = [watcher for watcher in cells.watchers if watcher != self._note]
 
     def changes(self) -> bytes:
@@ -41,22 +42,22 @@ class Follower:
         table = self._table
         room = max(1, _BYTES_A_REPLY // self._state_bytes)
         # Unsent states go first, or a busy table's changes could hold them back for ever.
-        unsent = range(self._first_unsent, table.cells.size)[:room]
+        unsent = range(self._first_unsent, table.tabular.cells.size)[:room]
         changed = [self._changed.pop() for _ in range(min(room - len(unsent), len(self._changed)))]
         self._first_unsent += len(unsent)
         states = np.array([*changed, *unsent], np.int64)
-        names, cells = table.states.names(states), table.cells.rows[states]
+        names, cells = table.tabular.states.names(states), table.tabular.cells.rows[states]
         keyed = not table.spec.features
         summary = pb.PolicyChanges(
-            keys=table.naming.keys(names) if keyed else None,
+            keys=decode_keys(names) if keyed else None,
             epsilon=0.0 if self._greedy else table.epsilon,
             softmax=table.learner.softmax,
-            more=bool(self._changed) or self._first_unsent < table.cells.size,
+            more=bool(self._changed) or self._first_unsent < table.tabular.cells.size,
         )
         return summary.SerializeToString() + pack(
             pb.PolicyChanges,
-            bins=None if keyed else table.naming.bins(names),
-            values=cells[:, VALUES if self._greedy else table.learner.explores_by],
+            bins=None if keyed else table.tabular.codec.bins(names),
+            values=cells[:, VALUES if self._greedy else table.tabular.explores_by],
             visits=cells[:, VISITS],
         )
 

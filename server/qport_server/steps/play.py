@@ -1,111 +1,164 @@
-"""A Play stream: builds a batch from each game's last step, learns it, then chooses."""
+"""A Play stream: makes transitions of each game's last step and its new entry, then chooses."""
+
+import secrets
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from qport_api import limits
-from qport_api.columns import Endings, Ints, Words, pack
-from qport_api.endings import ABANDONED, RUNNING, TERMINATED
+from qport_api import checks, limits
+from qport_api.columns import Ints, Words, pack
+from qport_api.endings import RUNNING, TERMINATED
 from qport_api.refusals import invalid
 from qport_api.v1 import learner_pb2 as pb
-from qport_server.learners.base import VISITS
-from qport_server.learners.batch import Batch
 from qport_server.learners.rng import signed
-from qport_server.steps import decode
+from qport_server.learners.transitions import NO_ACTION, Transitions
+from qport_server.steps.decode import Decoder, read_run, required
+from qport_server.steps.last_steps import LastSteps
 from qport_server.storage.arrays import TrackedArrays
+from qport_server.storage.index import NONE
+from qport_server.table.episodes import RunningEpisodes
 from qport_server.table.table import Table
 
 _REMEMBERED_GROUPS = 64
-# Thousands of unfinished games would push a run's last real episodes out of its history.
-_LISTED_ABANDONED = 100
 
 
-class Playing:
+class _Games(NamedTuple):
+    """The games of a request's entries."""
+
+    slots: Ints  # In this stream.
+    keys: Words  # In the table.
+
+
+class PlayStream:
+    """One stream's games. They are not stored: after a break, the client says where they stood."""
+
     def __init__(self, table: Table, first: pb.PlayRequest) -> None:
         self.table = table
-        self.run = decode.read_run(first.run, first.evaluate)
-        self.can_resume = first.HasField("stamp")
-        self._resume = first.resume if first.HasField("resume") else None
+        self.run = read_run(first.run, first.evaluate)
+        self._client = first.stamp.client_id
+        # A client's games have the same keys on its next stream, so the learner still knows them.
+        self._first_key = np.uint64(self._client or secrets.randbits(64))
         self._seed = signed(first.seed) if first.HasField("seed") else None
-        self._games = table.new_games(TrackedArrays())
+        self._lenient = first.refuse_in_reply
+        self._running = RunningEpisodes(TrackedArrays(), table.capacity.games)
+        self._last = LastSteps(table.all_legal)
         self._requests = 0
-        # The numbers of the games in requests without ids, by first_game_id.
-        self._groups: dict[int, Ints] = {}
+        # The games of requests without ids, by first_game_id.
+        self._groups: dict[int, _Games] = {}
+        self._last.reserve(1)
+        self._resumed = len(first.resume.game_ids) > 0
+        if first.HasField("resume"):
+            self._resume(first.resume)
 
     def step(self, request: pb.PlayRequest) -> bytes:
         """Answer a request with a serialized PlayResponse."""
-        table, greedy = self.table, self.run.evaluation
-        if self._resume is not None:
-            self._restore(self._resume)
-        endings = decode.read_endings(request, decode.count_entries(table, request))
-        seen = decode.read_observations(table, request, endings, TERMINATED)
-        games = self._numbers(request, len(endings))
-        states, actions, repeat = self._games.recall(games)
+        table, stamp, greedy = self.table, request.stamp, self.run.evaluation
+        decoder = Decoder(table, request, lenient=self._lenient)
+        slots, transitions = self._transitions(request, decoder)
+        seen, endings = transitions.next_observations, transitions.endings
+        figures = decoder.figures(request.figures, endings, self.run)
+        if decoder.refusals:
+            slots = _leave_out(list(decoder.refusals), slots, transitions)
+
+        add_rewards = partial(self._running.add_rewards, slots)
+        if not table.apply(
+            transitions, run=self.run, stamp=stamp, figures=figures, add_rewards=add_rewards
+        ):
+            # The games were resumed from before this resend, so they still have to move along.
+            add_rewards(transitions)
+            self._resumed = True
+        if not self._requests and self._client:
+            self._take_over()
+        self._requests += 1
+
+        number = signed(stamp.sequence) or self._requests
+        draw_key = None if self._seed is None else (self._seed, number)
+        actions = table.choose(seen, transitions.games, greedy=greedy, draw_key=draw_key)
+        self._last.remember(slots, seen, actions, endings)
+        if self._running.crowded:
+            self._evict()
+        reply = pack(pb.PlayResponse, actions=actions)
+        if greedy or decoder.refusals:
+            unseen = table.learner.unfamiliar(seen)[endings == RUNNING].sum() if greedy else 0
+            refusals = [why.as_message(entry) for entry, why in sorted(decoder.refusals.items())]
+            reply += pb.PlayResponse(unseen=int(unseen), refusals=refusals).SerializeToString()
+        return reply
+
+    def close(self) -> None:
+        """Record the unfinished episodes as abandoned, unless another stream plays them on."""
+        table, client = self.table, self._client
+        if not self._requests or (client and not table.interruptions.release(client, self)):
+            return
+        episodes, _ = self._running.abandon(keep=0)
+        table.record(episodes, self.run, {})
+        if client and len(episodes):
+            table.interruptions.note(client, table.history.run(self.run).last_rows(episodes))
+
+    def _transitions(self, request: pb.PlayRequest, decoder: Decoder) -> tuple[Ints, Transitions]:
+        endings = decoder.endings(request)
+        after = decoder.observations(request, present=endings < TERMINATED)
+        slots, keys = self._games_of(request, decoder.entries)
+        before, actions, repeat = self._last.recall(slots, endings)
         if repeat >= 0:
             raise invalid(
                 f"Game {request.game_ids[repeat]} is in the request twice, but a game takes one "
                 "step in a request. Give each game its own id."
             )
-        rewards = decode.read_rewards(request.rewards, actions, endings)
-        if figures := decode.read_figures(request.figures, endings):
-            table.history.check_room(self.run, figures)
-        stamp = request.stamp
-        resent = table.stamps.is_resend(stamp)
-        next_states = table.find_states(seen.names, endings, TERMINATED, add=not greedy)
+        rewards = decoder.rewards(request.rewards, acted=before.present)
+        return slots, Transitions(keys, before, actions, rewards, after, endings)
 
-        legal = self._games.swap_legal(games, seen.legal, table.all_legal)
-        batch = Batch(games, states, legal, actions, rewards, next_states, seen.legal, endings)
-        table.absorb(batch, self._games, self.run, figures, stamp, resent)
-        self._requests += 1
-        chance = (
-            None if self._seed is None else (self._seed, signed(stamp.sequence) or self._requests)
-        )
-        chosen = table.choose(next_states, seen.legal, endings, greedy=greedy, chance=chance)
-        self._games.remember(games, next_states, chosen, endings)
-        if self._games.crowded:
-            self.abandon(keep=self._games.limit)
-        reply = pack(pb.PlayResponse, actions=chosen)
-        return reply + self._unseen(next_states, endings) if greedy else reply
-
-    def abandon(self, keep: int = 0) -> None:
-        """Record unfinished episodes as abandoned, all but the `keep` that were heard last."""
-        self.table.record(self._games.tidy(keep)[:_LISTED_ABANDONED], self.run, {})
-        self._groups.clear()
-
-    def _numbers(self, request: pb.PlayRequest, entries: int) -> Ints:
+    def _games_of(self, request: pb.PlayRequest, entries: int) -> _Games:
         if request.game_ids or not entries:
-            return self._number(decode.required("game_ids", request.game_ids, entries, np.uint64))
+            return self._games(required("game_ids", request.game_ids, entries, np.uint64))
         first = request.first_game_id
         if first not in self._groups:
             if len(self._groups) >= _REMEMBERED_GROUPS:
                 self._groups.clear()
-            self._groups[first] = self._number(np.arange(first, first + entries, dtype=np.uint64))
-        if len(games := self._groups[first]) != entries:
+            self._groups[first] = self._games(np.arange(first, first + entries, dtype=np.uint64))
+        games = self._groups[first]
+        if len(games.slots) != entries:
             raise invalid(
                 f"The request has {entries:,} entries and no game_ids, so it must hold the same "
-                f"{len(games):,} games as before. Send game_ids for games that come and go."
+                f"{len(games.slots):,} games as before. Send game_ids for games that come and go."
             )
         return games
 
-    def _number(self, ids: Words) -> Ints:
-        return self._games.numbers(ids, np.zeros(len(ids), np.uint8))
+    def _games(self, ids: Words) -> _Games:
+        slots = self._running.slots(ids, np.ones(len(ids), bool))
+        self._last.reserve(len(self._running.array.rows))
+        return _Games(slots, ids + self._first_key)
 
-    def _restore(self, running: pb.RunningGames) -> None:
-        table, count = self.table, len(running.game_ids)
-        endings = np.zeros(count, np.uint8)
-        seen = decode.read_observations(table, running.observations, endings, ABANDONED)
-        actions = decode.read_actions(table, running.actions, seen.legal, endings)
-        scores = decode.column("scores", running.scores, count, np.float64)
-        for score in scores[~(np.abs(scores) <= limits.MAGNITUDE**2)]:
-            raise decode.out_of_range("A score to resume", score)
-        steps = decode.column("steps", running.steps, count, np.uint64)
-        # The states exist already, unless a power cut took the last second.
-        states = table.find_states(seen.names, endings, ABANDONED, add=not self.run.evaluation)
-        games = self._number(np.asarray(running.game_ids, np.uint64))
-        self._games.remember(games, states, actions, endings)
-        self._games.resume(games, scores, steps)
-        self._games.swap_legal(games, seen.legal, table.all_legal)
-        self._resume = None
+    def _resume(self, games: pb.RunningGames) -> None:
+        decoder = Decoder(self.table, games.observations, most=self.table.capacity.games * 2)
+        ids = required("game_ids", games.game_ids, decoder.entries, np.uint64)
+        seen = decoder.observations(games.observations, present=np.ones(len(ids), bool))
+        actions = decoder.actions(games.actions, seen)
+        scores = decoder.column("scores", games.scores, np.float64)
+        if len(wild := scores[~(np.abs(scores) <= limits.MAGNITUDE**2)]):
+            raise checks.out_of_range("A score to resume", wild[0], pb.REASON_BAD_REWARD)
+        slots = self._games(ids).slots
+        self._running.resume(slots, scores, decoder.column("steps", games.steps, np.float64))
+        self._last.remember(slots, seen, actions, np.full(len(ids), RUNNING, np.uint8))
 
-    def _unseen(self, states: Ints, endings: Endings) -> bytes:
-        visited = self.table.cells.rows[states[endings == RUNNING], VISITS].any(axis=1)
-        return pb.PlayResponse(unseen=len(visited) - int(visited.sum())).SerializeToString()
+    def _take_over(self) -> None:
+        """Become the client's stream. If this carries on its last one, that abandoned nothing."""
+        abandonment = self.table.interruptions.claim(self._client, self)
+        if abandonment and self._resumed:
+            self.table.history.retract(abandonment)
+
+    def _evict(self) -> None:
+        episodes, kept = self._running.abandon(keep=self._running.limit)
+        self.table.record(episodes, self.run, {})
+        self._last.keep(kept)
+        self._groups.clear()
+
+
+def _leave_out(entries: list[int], slots: Ints, transitions: Transitions) -> Ints:
+    """Make these entries belong to no game and teach nothing. Return the slots that are left."""
+    slots, transitions.games = slots.copy(), transitions.games.copy()
+    slots[entries] = transitions.games[entries] = NONE
+    transitions.actions[entries], transitions.endings[entries] = NO_ACTION, RUNNING
+    for observations in transitions.observations, transitions.next_observations:
+        observations.present[entries] = False
+    return slots

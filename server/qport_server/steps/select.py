@@ -2,21 +2,17 @@
 
 import numpy as np
 
-from qport_api.endings import ABANDONED
 from qport_api.policy import probabilities
 from qport_api.v1 import learner_pb2 as pb
-from qport_server.learners.base import VALUES
-from qport_server.steps import decode
+from qport_server.steps.decode import Decoder, as_columns
 from qport_server.table.table import Table
 
 
 def select_action(table: Table, request: pb.SelectActionRequest) -> pb.SelectActionResponse:
-    endings = np.zeros(1, np.uint8)
-    columns = decode.as_columns(table, request.observation)
-    seen = decode.read_observations(table, columns, endings, ABANDONED)
-    states = table.find_states(seen.names, endings, ABANDONED, add=False)
-    action = table.choose(states, seen.legal, endings, greedy=request.greedy).item()
-    values = table.cells.rows[states[0], VALUES].tolist()
+    columns = as_columns(table, request.observation)
+    seen = Decoder(table, columns).observations(columns, present=np.ones(1, bool))
+    action = table.choose(seen, games=np.zeros(1, np.uint64), greedy=request.greedy).item()
+    values = table.learner.values(seen)[0].tolist()
     return pb.SelectActionResponse(
         action=pb.ChosenAction(index=action, name=table.spec.actions[action]),
         values=values,

@@ -6,7 +6,7 @@ A name is a row of 64-bit words, whose trailing zeros do not count. Number 0 sta
 import numpy as np
 from numpy.typing import NDArray
 
-from qport_api.columns import Endings, Ints, Words
+from qport_api.columns import Bools, Ints, Words
 from qport_api.jit import in_place, inlined
 from qport_server.storage.arrays import TrackedArrays
 
@@ -17,6 +17,8 @@ Slots = NDArray[np.int32]
 
 
 class Index:
+    """An open-addressed hash table over stored names. Its slots are rebuilt on loading."""
+
     def __init__(self, arrays: TrackedArrays, name: str) -> None:
         # Name n is words[ends[n - 1]:ends[n]].
         self._words = arrays.open(f"{name}.words", (), np.uint64)
@@ -27,14 +29,14 @@ class Index:
     def __len__(self) -> int:
         return self._ends.size - 1
 
-    def find(self, names: Words, endings: Endings, unread: int) -> tuple[Ints, int]:
+    def find(self, names: Words, wanted: Bools) -> tuple[Ints, int]:
         """Return each name's number, or -1 for a new name, and how many were new.
 
-        An entry whose ending is `unread` or higher has no name, and gets NONE.
+        An entry that is not wanted gets NONE.
         """
         numbers = np.empty(len(names), np.int64)
         words, ends = self._words.rows, self._ends.rows
-        return numbers, _find(self._slots, words, ends, names, endings, unread, numbers)
+        return numbers, _find(self._slots, words, ends, names, wanted, numbers)
 
     def add(self, names: Words, numbers: Ints, new: int) -> None:
         """Number the names that `find` marked as new, in place."""
@@ -99,13 +101,11 @@ def _slot(slots: Slots, words: Words, ends: Ints, name: Words, length: int) -> i
 
 
 @in_place
-def _find(
-    slots: Slots, words: Words, ends: Ints, names: Words, endings: Endings, unread: int, found: Ints
-) -> int:
+def _find(slots: Slots, words: Words, ends: Ints, names: Words, wanted: Bools, found: Ints) -> int:
     new = 0
     for entry in range(len(names)):
         found[entry] = NONE
-        if endings[entry] < unread:
+        if wanted[entry]:
             found[entry] = slots[_slot(slots, words, ends, names[entry], _length(names, entry))]
             if found[entry] == NONE:
                 found[entry] = _MISSING

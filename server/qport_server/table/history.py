@@ -1,7 +1,7 @@
 """A table's episodes, run by run, in bounded space.
 
 A run's first and last thousand episodes stay whole. Those between are summed into buckets, which
-merge in pairs whenever they run out.
+merge in pairs whenever they run out. Each row has a position, in the order that it was added.
 """
 
 import json
@@ -10,10 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qport_api import limits
 from qport_api.columns import Floats
 from qport_api.jit import in_place, inlined
-from qport_api.refusals import listed, past_limit
 from qport_server.storage.arrays import Marks, TrackedArrays, touch
 
 # Every column is a sum over the row's episodes. Each figure adds two: its sum, and its count.
@@ -21,6 +19,8 @@ EPISODES, TERMINATED, ABANDONED, TRANSITIONS, SCORE, STEPS, COLUMNS = range(7)
 
 WHOLE = 1_000
 BUCKETS = 512
+# Thousands of unfinished games would push a run's last real episodes out, so they share rows.
+_ABANDONED_ROWS = 100
 # A run's array: its totals, the first episodes, a ring of the last ones, then the buckets.
 _TOTALS, _FIRST, _RING, _MIDDLE = 0, 1, 1 + WHOLE, 1 + 2 * WHOLE
 
@@ -31,21 +31,51 @@ class RunLabel(NamedTuple):
     evaluation: bool
 
 
+class Abandonment(NamedTuple):
+    """Where a run lists some episodes that were abandoned together."""
+
+    run_number: int
+    position: int
+    episodes: int
+    transitions: int
+
+
 def abandoned(scores: Floats, steps: Floats) -> Floats:
-    episodes = np.zeros((len(scores), COLUMNS))
-    episodes[:, [EPISODES, ABANDONED]] = 1
-    episodes[:, SCORE], episodes[:, STEPS] = scores, steps
-    return episodes
+    """Return the rows for these unfinished episodes."""
+    shares = _shares(len(scores))
+    rows = np.zeros((len(shares), COLUMNS))
+    rows[:, EPISODES] = rows[:, ABANDONED] = shares
+    alone = shares.count(1)
+    rows[:alone, SCORE], rows[:alone, STEPS] = scores[:alone], steps[:alone]
+    return rows
+
+
+def _shares(episodes: int) -> list[int]:
+    """Return how many of these abandoned episodes each row holds."""
+    alone = min(episodes, _ABANDONED_ROWS - 1)
+    return [1] * alone + ([episodes - alone] if episodes > alone else [])
+
+
+def _bucket_size(positions: int) -> int:
+    """Return how many positions a bucket spans, when the buckets hold this many together."""
+    size = 1
+    while positions > BUCKETS * size:
+        size *= 2
+    return size
 
 
 class RunHistory:
+    """One run's episodes. `number` is its place among the table's runs, from 1."""
+
     def __init__(self, arrays: TrackedArrays, place: int) -> None:
         self._arrays, self._name = arrays, f"run.{place}"
         self._about = arrays.open(f"{self._name}.about", (1,), np.uint32, watched=False)
         self._array = arrays.open(self._name, (-1,), np.float64, watched=False)
         self.label, self.number, self.figures = RunLabel(0, "", False), 0, list[str]()
+        # Episodes less positions: a row may be added with several episodes, or be retracted.
+        self._surplus = 0
         if self._about.size:
-            label, self.number, self.figures = json.loads(self._about.read_bytes())
+            label, self.number, self.figures, self._surplus = json.loads(self._about.read_bytes())
             self.label = RunLabel(*label)
 
     @property
@@ -55,7 +85,7 @@ class RunHistory:
         return totals
 
     def start(self, label: RunLabel, number: int) -> None:
-        self.label, self.number, self.figures = label, number, []
+        self.label, self.number, self.figures, self._surplus = label, number, [], 0
         self._array.replace(np.zeros((1, COLUMNS)))
         self._describe()
 
@@ -70,46 +100,86 @@ class RunHistory:
             for name, values in figures.items():
                 column = COLUMNS + 2 * self.figures.index(name)
                 episodes[finished, column], episodes[finished, column + 1] = values[finished], 1
-        count = int(self._array.rows.item(_TOTALS, EPISODES)) + len(episodes)
-        self._array.resize(min(_FIRST + count, _MIDDLE + BUCKETS))
-        _record(self._array.rows, self._array.marks, episodes, transitions)
+        first = self._positions
+        self._array.resize(min(_FIRST + first + len(episodes), _MIDDLE + BUCKETS))
+        _record(self._array.rows, self._array.marks, first, episodes, transitions)
         self._arrays.flag(self._name)
+        if shared := self._positions - first - len(episodes):
+            self._surplus += shared
+            self._describe()
+
+    def last_rows(self, episodes: Floats) -> Abandonment:
+        """Say where the abandoned episodes are that were just added."""
+        return Abandonment(
+            run_number=self.number,
+            position=self._positions - len(episodes),
+            episodes=int(episodes[:, EPISODES].sum()),
+            transitions=int(self.totals[TRANSITIONS]),
+        )
+
+    def retract(self, abandonment: Abandonment) -> None:
+        """Take abandoned episodes out again. Their positions stay, as empty rows."""
+        positions, rows = self._positions, self._array.rows
+        for position, count in enumerate(_shares(abandonment.episodes), abandonment.position):
+            if position < WHOLE:
+                row = _FIRST + position
+            elif position >= positions - WHOLE:
+                row = _RING + position % WHOLE
+            else:
+                row = _MIDDLE + (position - WHOLE) // _bucket_size(positions - 2 * WHOLE)
+            for changed in row, _TOTALS:
+                rows[changed, [EPISODES, ABANDONED]] -= count
+                self._array.touch(changed, changed + 1)
+            rows[row, TRANSITIONS] -= count * abandonment.transitions
+            if not rows[row, EPISODES]:
+                rows[row] = 0
+        self._surplus -= abandonment.episodes
+        self._arrays.flag(self._name)
+        self._describe()
 
     def rows(self) -> Floats:
         """Return the rows from first to last, as sums."""
-        used, count = self._array.used, int(self.totals[EPISODES])
+        used, count = self._array.used, self._positions
         ring = np.roll(used[_RING:_MIDDLE], -max(0, count - 2 * WHOLE), axis=0)
         rows: Floats = np.concatenate([used[_FIRST:_RING], used[_MIDDLE:], ring])
         return rows[rows[:, EPISODES] > 0]
 
     def restore(self, rows: Floats, figures: list[str]) -> bool:
         """Hold what `rows()` returned. Return False if it cannot have returned these."""
-        count = int(rows[:, EPISODES].sum())
-        between, bucket = max(0, count - 2 * WHOLE), 1
-        while between > BUCKETS * bucket:
-            bucket *= 2
-        sizes = np.minimum(bucket, between - np.arange(0, between, bucket))
-        first, last = np.arange(min(count, WHOLE)), np.arange(WHOLE + between, count)
-        expected = np.concatenate([np.ones(len(first)), sizes, np.ones(len(last))])
-        if not count or not np.array_equal(rows[:, EPISODES], expected):
+        count, finished = int(rows[:, EPISODES].sum()), rows[:, EPISODES] - rows[:, ABANDONED]
+        buckets = max(0, len(rows) - 2 * WHOLE)
+        merged = (finished > 1).any() and len(rows) < WHOLE
+        if not len(rows) or buckets > BUCKETS or merged or not rows[:, EPISODES].all():
             return False
-        array = np.zeros((min(_FIRST + count, _MIDDLE + BUCKETS), rows.shape[1]))
-        places = _FIRST + first, _MIDDLE + np.arange(len(sizes)), _RING + last % WHOLE
+        between = int(rows[WHOLE : WHOLE + buckets, EPISODES].sum())
+        if -(-between // _bucket_size(between)) != buckets:
+            between = buckets  # Shared or retracted rows hide how many positions these span.
+        positions = len(rows) - buckets + between
+        first, last = np.arange(min(positions, WHOLE)), np.arange(WHOLE + between, positions)
+        array = np.zeros((min(_FIRST + positions, _MIDDLE + BUCKETS), rows.shape[1]))
+        places = _FIRST + first, _MIDDLE + np.arange(buckets), _RING + last % WHOLE
         array[np.concatenate(places)] = rows
         array[_TOTALS, :SCORE] = rows[:, :SCORE].sum(axis=0)
-        array[_TOTALS, SCORE:] = rows[rows[:, ABANDONED] < rows[:, EPISODES], SCORE:].sum(axis=0)
-        array[_TOTALS, TRANSITIONS] = rows[-1, TRANSITIONS]
-        self.figures = figures
+        array[_TOTALS, SCORE:] = rows[finished > 0, SCORE:].sum(axis=0)
+        array[_TOTALS, TRANSITIONS] = rows[-1, TRANSITIONS] / rows[-1, EPISODES]
+        self.figures, self._surplus = figures, count - positions
         self._array.replace(array)
         self._describe()
         return True
 
+    @property
+    def _positions(self) -> int:
+        return int(self._array.rows.item(_TOTALS, EPISODES)) - self._surplus
+
     def _describe(self) -> None:
-        self._about.write_bytes(json.dumps([self.label, self.number, self.figures]).encode())
+        about = self.label, self.number, self.figures, self._surplus
+        self._about.write_bytes(json.dumps(about).encode())
         self._arrays.flag(f"{self._name}.about")
 
 
 class History:
+    """A table's runs, up to a limit."""
+
     def __init__(self, arrays: TrackedArrays, limit: int) -> None:
         self._arrays, self._limit = arrays, limit
         stored: list[RunHistory] = []
@@ -122,16 +192,17 @@ class History:
 
     def runs(self) -> list[RunHistory]:
         """Return the runs, oldest first."""
-        return sorted(self._runs.values(), key=lambda run: run.number)
+        runs = (run for run in self._runs.values() if run.totals[EPISODES])
+        return sorted(runs, key=lambda run: run.number)
 
-    def check_room(self, label: RunLabel, figures: Mapping[str, Floats]) -> None:
+    def figures_of(self, label: RunLabel) -> list[str]:
         run = self._runs.get((label.id, label.evaluation))
-        names = list(dict.fromkeys([*figures, *(run.figures if run else [])]))
-        if len(names) > limits.FIGURES:
-            raise past_limit(
-                f"This run would have {len(names)} figures ({listed(names)}), and the limit is "
-                f"{limits.FIGURES}. Use the same few names in every episode."
-            )
+        return run.figures if run else []
+
+    def retract(self, abandonment: Abandonment) -> None:
+        for run in self._runs.values():
+            if run.number == abandonment.run_number:
+                run.retract(abandonment)
 
     def run(self, label: RunLabel) -> RunHistory:
         """Return the run to add episodes to. A new one may take the place of the longest idle."""
@@ -156,10 +227,10 @@ def _fold(rows: Floats, source: int, target: int) -> None:
 
 
 @in_place
-def _record(rows: Floats, marks: Marks, episodes: Floats, transitions: float) -> None:
+def _record(rows: Floats, marks: Marks, first: int, episodes: Floats, transitions: float) -> None:
     width = 0  # A bucket holds 2**width episodes.
     for episode in range(len(episodes)):
-        count = int(rows[_TOTALS, EPISODES])
+        count = first + episode
         row = _FIRST + count if count < WHOLE else _RING + count % WHOLE
         leaving = count - 2 * WHOLE
         if leaving >= 0:
@@ -179,7 +250,7 @@ def _record(rows: Floats, marks: Marks, episodes: Floats, transitions: float) ->
             touch(marks, _MIDDLE + (leaving >> width))
         for column in range(rows.shape[1]):
             rows[row, column] = episodes[episode, column]
-        rows[row, TRANSITIONS] = transitions
+        rows[row, TRANSITIONS] = transitions * rows[row, EPISODES]
         touch(marks, row)
         _fold(rows, row, _TOTALS)
     rows[_TOTALS, TRANSITIONS] = transitions

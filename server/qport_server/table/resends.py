@@ -13,6 +13,8 @@ _CLIENT, _SEQUENCE, _HEARD = range(3)
 
 
 class Stamps:
+    """A row for each client, up to a limit. The longest idle makes room for a new one."""
+
     def __init__(self, arrays: TrackedArrays, limit: int) -> None:
         self._array = arrays.open("clients", (3,), np.uint64)
         self._limit = limit

@@ -3,6 +3,7 @@
 import math
 import re
 import secrets
+from collections.abc import Sequence
 from itertools import pairwise, zip_longest
 
 from google.protobuf import text_format
@@ -15,6 +16,7 @@ from qport_api.refusals import Refusal, invalid, past_limit, quoted
 from qport_api.settings import ALGORITHMS, learner_name
 from qport_api.v1 import learner_pb2 as pb
 from qport_server.learners import LEARNERS
+from qport_server.learners.tabular import TabularLearner
 
 _TABLE_NAME = re.compile(rf"[A-Za-z0-9][A-Za-z0-9_.-]{{0,{limits.TABLE_NAME_LENGTH - 1}}}")
 # The lowest and highest value of each setting, and the rule in words.
@@ -51,6 +53,7 @@ def new_spec(request: pb.OpenTableRequest) -> pb.OpenTableRequest:
     """Return what a checked request creates, with every setting that its learner uses."""
     algorithm = request.settings.algorithm or request.defaults.algorithm or pb.ALGORITHM_Q_LEARNING
     _check_used(request.settings, algorithm)
+    _check_kinds(request.features, algorithm)
     used = _given(LEARNERS[algorithm].defaults)
     chosen = dict(used)
     for source in (request.defaults, request.settings):
@@ -75,13 +78,11 @@ def check_joining(spec: pb.OpenTableRequest, request: pb.OpenTableRequest) -> No
         message = f'Table "{spec.table}" has {difference}. Nothing was changed. {way_out}'
         return Refusal(reason, message)
 
-    another = "Match the table, or start another: give a new name, or pass --fresh."
-    for position, (has, wants) in enumerate(zip_longest(spec.features, request.features)):
-        if has != wants:
-            raise refuse(f"{_show(has)} as feature {position}, not {_show(wants)}", another)
-    for position, (has, wants) in enumerate(zip_longest(spec.actions, request.actions)):
-        if has != wants:
-            raise refuse(f"{_show(has)} as action {position}, not {_show(wants)}", another)
+    another = "Match the table, or start another under a new name."
+    if difference := _difference("feature", spec.features, request.features) or _difference(
+        "action", spec.actions, request.actions
+    ):
+        raise refuse(difference, another)
     algorithm, asked = spec.settings.algorithm, request.settings.algorithm
     if asked and asked != algorithm:
         raise refuse(f"the learner {learner_name(algorithm)}, not {learner_name(asked)}", another)
@@ -92,15 +93,28 @@ def check_joining(spec: pb.OpenTableRequest, request: pb.OpenTableRequest) -> No
             raise refuse(
                 f"{name} {_show(settings.get(name))}, not {_show(value)}",
                 "Leave the setting out to use the table's. To keep its values and change the "
-                f"setting, run `qport copy {spec.table} NEW`; to start again, pass --fresh.",
+                f"setting, run `qport copy {spec.table} NEW`.",
                 pb.REASON_SETTING_DIFFERS,
             )
 
 
+def _difference(
+    kind: str, kept: Sequence[pb.Feature | str], asked: Sequence[pb.Feature | str]
+) -> str | None:
+    for position, (has, wants) in enumerate(zip_longest(kept, asked)):
+        if has is None:
+            return f"no {kind} {_show(wants)}"
+        if wants is None:
+            return f"the {kind} {_show(has)}, which was left out"
+        if has != wants:
+            return f"{_show(has)} as {kind} {position}, not {_show(wants)}"
+    return None
+
+
 def _check_feature(feature: pb.Feature) -> None:
     name, edges = f"Feature {quoted(feature.name)}", feature.bins.edges
-    if not feature.count and not edges:
-        raise invalid(f"{name} has no values. Give it a count of at least 1, or bin edges.")
+    if not (feature.count or edges or feature.real):
+        raise invalid(f"{name} has no values. Make it real, or give it a count or bin edges.")
     if len(edges) > limits.EDGES:
         raise past_limit(
             f"{name} has {len(edges):,} edges, and the limit is {limits.EDGES:,}. Use wider bins."
@@ -112,6 +126,21 @@ def _check_feature(feature: pb.Feature) -> None:
                 f"{name} has the edge {show_number(edge)}{after}, but edges must be finite, and "
                 "each above the last. Sort them, and leave out repeats and infinities."
             )
+
+
+def _check_kinds(features: Sequence[pb.Feature], algorithm: pb.Algorithm.ValueType) -> None:
+    name, real = learner_name(algorithm), [feature.name for feature in features if feature.real]
+    if not issubclass(LEARNERS[algorithm], TabularLearner):
+        if not features:
+            raise invalid(
+                f"The learner {name} needs features, but this table names its states by keys. "
+                "Give it features, or pick another learner."
+            )
+    elif real:
+        raise invalid(
+            f"Feature {quoted(real[0])} is real, but the learner {name} keeps a row for each "
+            "state. Cut the feature into bins, or use the network learner."
+        )
 
 
 def _check_settings(settings: pb.Settings) -> None:
@@ -159,6 +188,8 @@ def _show(value: pb.Feature | pb.Schedule | str | float | None) -> str:
             return "none"
         case str():
             return quoted(value)
+        case pb.Feature(real=True):
+            return f"{quoted(value.name)} (real)"
         case pb.Feature(count=0):
             return f"{quoted(value.name)} (edges {str(list(value.bins.edges))[:200]})"
         case pb.Feature():

@@ -1,59 +1,50 @@
-"""One table in memory: its states, learner and episodes. No gRPC, no disk, no clock."""
+"""One table in memory. It knows no socket, no disk and no clock."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from qport_api.columns import Bools, Endings, Floats, Ints, Words
-from qport_api.endings import TERMINATED
+from qport_api.columns import Floats, Ints, Words
+from qport_api.features import StateSpace
 from qport_api.jit import in_place
-from qport_api.policy import choose
-from qport_api.refusals import past_limit
+from qport_api.refusals import invalid
 from qport_api.v1 import learner_pb2 as pb
 from qport_server.capacity import Capacity
-from qport_server.learners import LEARNERS, counters
-from qport_server.learners.base import EPSILON, VALUES, scheduled
-from qport_server.learners.batch import Batch, legal_at
-from qport_server.learners.rng import branch, signed, uniform
-from qport_server.learners.state_codec import Naming
+from qport_server.learners import LEARNERS, counters, rng
+from qport_server.learners.schedules import EPSILON, scheduled, schedules_of
+from qport_server.learners.tabular import TabularLearner
+from qport_server.learners.transitions import NO_ACTION, Observations, Transitions
 from qport_server.storage.arrays import TrackedArrays
-from qport_server.storage.index import NONE, Index
 from qport_server.table import history
-from qport_server.table.episodes import Games
+from qport_server.table.episodes import Ended, Interruptions, RunningEpisodes
 from qport_server.table.history import History, RunLabel
 from qport_server.table.resends import Stamps
 
-# Which sequence of a seed each kind of draw comes from.
-_TRAINING, _GREEDY, _LEARNING = range(3)
-
 
 class Table:
+    """A learner, with its counters, its episodes and the records that recognise resends.
+
+    `spec` is the OpenTableRequest that made it, with every setting filled in, and is stored as is.
+    """
+
     def __init__(self, arrays: TrackedArrays, capacity: Capacity) -> None:
         self.arrays, self.capacity = arrays, capacity
         spec = arrays.open("spec", (1,), np.uint32, watched=False)
         self.spec = pb.OpenTableRequest.FromString(spec.read_bytes())
-        self.name, settings, actions = self.spec.table, self.spec.settings, len(self.spec.actions)
-        self.naming = Naming(self.spec.features)
-        self.all_legal = np.ones((1, actions), bool)
-        self.learner = LEARNERS[settings.algorithm](arrays, settings, actions)
-        self.states = Index(arrays, "states")
-        self.cells = arrays.open("cells", (self.learner.layers, actions), np.float64)
-        self.cells.resize(len(self.states) + 1)
+        self.name, settings = self.spec.table, self.spec.settings
+        self.space = StateSpace(self.spec.features)
+        self.all_legal = np.ones((1, len(self.spec.actions)), bool)
+        self.learner = LEARNERS[settings.algorithm](arrays, self.spec, capacity)
         self._counters = arrays.open("counters", (counters.COUNTERS,), np.float64)
         self._counters.resize(1)
         self.counters: Floats = self._counters.rows[0]
         self.stamps = Stamps(arrays, capacity.clients)
         self.history = History(arrays, capacity.runs)
         # The games of Update and Learn. A Play stream has its own, which its client can restore.
-        self.games = self.new_games(arrays)
-        self._rates = np.array(
-            [
-                _rate(settings.learning_rate, settings.learning_rate_schedule),
-                _rate(settings.epsilon, settings.epsilon_schedule),
-                _rate(settings.discount, pb.Schedule()),
-            ]
-        )
-        self._seed = signed(settings.seed)
+        self.running = RunningEpisodes(arrays, capacity.games)
+        self.interruptions = Interruptions(arrays, capacity.clients)
+        self._schedules = schedules_of(settings)
+        self._seed = rng.signed(settings.seed)
         self._greedy_choices = 0
 
     @classmethod
@@ -68,75 +59,69 @@ class Table:
 
     @property
     def epsilon(self) -> float:
-        return scheduled(self._rates, EPSILON, self.counters[counters.SCHEDULED])
+        return scheduled(self._schedules, EPSILON, self.counters.item(counters.SCHEDULED))
+
+    @property
+    def tabular(self) -> TabularLearner:
+        """The learner, for a caller that goes through its states."""
+        if not isinstance(self.learner, TabularLearner):
+            raise invalid(f'Table "{self.name}" has no list of states. Use a tabular learner.')
+        return self.learner
 
     @property
     def owes_work(self) -> bool:
-        """Whether `catch_up` has anything to do."""
-        return False
+        return self.learner.owes_work
 
     def catch_up(self) -> None:
-        """Do the learning that a reply need not wait for. It runs before the table's next job."""
+        """Do the work that was left until a reply had gone."""
+        self.learner.catch_up()
 
-    def new_games(self, arrays: TrackedArrays) -> Games:
-        return Games(arrays, self.learner.memory_width, self.capacity.games)
-
-    def find_states(self, names: Words, endings: Endings, unread: int, *, add: bool) -> Ints:
-        """Number the states of the entries whose ending is below `unread`."""
-        states, new = self.states.find(names, endings, unread)
-        # A learner's model can grow without any new state.
-        if add and (new or self.learner.array_columns):
-            self._check_room(names[states < 0])
-        if new and add:
-            self.states.add(names, states, new)
-            self.cells.resize(len(self.states) + 1)
-        elif new:
-            states[states < 0] = NONE
-        return states
-
-    def absorb(
+    def apply(
         self,
-        batch: Batch,
-        games: Games,
+        transitions: Transitions,
+        *,
         run: RunLabel,
-        figures: Mapping[str, Floats],
         stamp: pb.Stamp,
-        resent: bool,
-    ) -> None:
-        """Learn a checked batch and record its episodes. A resend only moves its games along."""
-        if not resent and not run.evaluation:
-            own = self.learner.own(len(batch.actions))
-            self.learner.learn(
-                self.cells.rows, self.cells.marks, self.counters, games.rows, batch, self._rates,
-                self._seed ^ _LEARNING, own,
-            )  # fmt: skip
+        figures: Mapping[str, Floats],
+        add_rewards: Callable[[Transitions], Ended] | None = None,
+    ) -> bool:
+        """Learn, record and stamp the transitions. If they are a resend, only return False.
+
+        This is the one way in. A stream that keeps its own games' scores gives its `add_rewards`.
+        """
+        if self.stamps.is_resend(stamp):
+            return False
+        if not run.evaluation:
+            self.learner.learn(transitions, self.counters)
+            _count_steps(self.counters, transitions.actions, transitions.rewards)
             self._counters.touch(0, 1)
-        episodes, entries = games.tally(batch)
-        if not resent:
-            self.stamps.accept(stamp)
-            if len(entries):
-                self.record(episodes, run, {name: all[entries] for name, all in figures.items()})
+        episodes, entries = (add_rewards or self._add_rewards)(transitions)
+        if len(entries):
+            self.record(episodes, run, {name: values[entries] for name, values in figures.items()})
+        if self.running.crowded:
+            self.record(self.running.abandon(self.running.limit)[0], RunLabel(0, "", False), {})
+        self.stamps.accept(stamp)
+        return True
 
     def record(self, episodes: Floats, run: RunLabel, figures: Mapping[str, Floats]) -> None:
         if not len(episodes):
             return
-        self.history.run(run).add(episodes, figures, self.counters[counters.TRANSITIONS])
+        self.history.run(run).add(episodes, figures, self.counters.item(counters.TRANSITIONS))
         if not run.evaluation:
             _count_endings(self.counters, episodes)
             self._counters.touch(0, 1)
 
     def choose(
         self,
-        states: Ints,
-        legal: Bools,
-        endings: Endings,
+        observations: Observations,
+        games: Words,
         *,
         greedy: bool,
-        chance: tuple[int, int] | None = None,
+        draw_key: tuple[int, int] | None = None,
     ) -> Ints:
-        """Choose an action in each state. `chance` is a client's seed and its request's number."""
-        if chance is not None:
-            seed, number = chance
+        """Choose for each game. `draw_key` is a client's seed and its request's number."""
+        if draw_key is not None:
+            seed, number = draw_key
         elif greedy:
             self._greedy_choices += 1
             seed, number = self._seed, self._greedy_choices
@@ -144,52 +129,27 @@ class Table:
             self.counters[counters.CHOICES] += 1
             self._counters.touch(0, 1)
             seed, number = self._seed, -int(self.counters[counters.CHOICES])
-        layer, epsilon = (VALUES, 0.0) if greedy else (self.learner.explores_by, self.epsilon)
-        actions = np.empty(len(states), np.int64)
-        _choose(
-            self.cells.rows, layer, states, legal, endings, epsilon, self.learner.softmax,
-            seed, _GREEDY if greedy else _TRAINING, number, actions,
-        )  # fmt: skip
-        return actions
+        draws = seed, rng.GREEDY if greedy else rng.TRAINING, number
+        return self.learner.choose(observations, games, None if greedy else self.epsilon, draws)
 
-    def _check_room(self, new_names: Words) -> None:
-        capacity = self.capacity
-        spare_bytes = capacity.table_megabytes * 2**20 - self.arrays.watched_bytes()
-        room = min(capacity.states - len(self.states), spare_bytes // self.cells.row_bytes)
-        if len(new_names) > room and len(np.unique(new_names, axis=0)) > room:
-            limit = f"{capacity.table_megabytes:,} MB (--max-table-megabytes)"
-            if room == capacity.states - len(self.states):
-                limit = f"{capacity.states:,} states (--max-states)"
-            raise past_limit(
-                f'Table "{self.name}" has {len(self.states):,} states, and this would take it past '
-                f"the server's limit of {limit}. Use fewer or coarser features, or raise the limit."
-            )
-
-
-def _rate(start: float, schedule: pb.Schedule) -> tuple[float, float, float]:
-    return start, schedule.end if schedule.steps else start, float(schedule.steps)
+    def _add_rewards(self, transitions: Transitions) -> Ended:
+        slots = self.running.slots(transitions.games, transitions.games != 0)
+        return self.running.add_rewards(slots, transitions)
 
 
 @in_place
-def _choose(
-    cells: Floats,
-    layer: int,
-    states: Ints,
-    legal: Bools,
-    endings: Endings,
-    epsilon: float,
-    softmax: bool,
-    seed: int,
-    purpose: int,
-    number: int,
-    actions: Ints,
-) -> None:
-    seed = branch(branch(seed, purpose), number)
-    for entry in range(len(states)):
-        actions[entry] = 0
-        if endings[entry] < TERMINATED:
-            values, draw = cells[states[entry], layer], uniform(seed, entry)
-            actions[entry] = choose(values, legal_at(legal, entry), epsilon, softmax, draw)
+def _count_steps(totals: Floats, actions: Ints, rewards: Floats) -> None:
+    steps, lowest, highest = 0, np.inf, -np.inf
+    if totals[counters.TRANSITIONS]:
+        lowest, highest = totals[counters.LOWEST_REWARD], totals[counters.HIGHEST_REWARD]
+    for entry in range(len(actions)):
+        if actions[entry] != NO_ACTION:
+            steps += 1
+            lowest, highest = min(lowest, rewards[entry]), max(highest, rewards[entry])
+    if steps:
+        totals[counters.TRANSITIONS] += steps
+        totals[counters.SCHEDULED] += steps
+        totals[counters.LOWEST_REWARD], totals[counters.HIGHEST_REWARD] = lowest, highest
 
 
 @in_place

@@ -124,11 +124,11 @@ def test_a_restored_dump_carries_on_exactly(algorithm):
     steps, first, second = random_steps(5, 300), new_table(algorithm), new_table(algorithm)
     learn(first, steps[:150])
     learn(second, [(state, action, 0, following) for state, action, _, following in steps[:150]])
-    second.cells.used[:] = first.cells.used
-    second.learner.restore(first.learner.dump(), second.cells.used)
+    second.learner.cells.used[:] = first.learner.cells.used
+    second.learner.load_state_dict(first.learner.state_dict())
     for table in (first, second):
         learn(table, steps[150:])
-    assert (first.cells.used == second.cells.used).all()
+    assert (first.learner.cells.used == second.learner.cells.used).all()
 
 
 @pytest.mark.parametrize("name", TUNING)
@@ -162,6 +162,6 @@ def test_extreme_rewards_and_settings_leave_every_number_finite(algorithm, steps
     extreme = {name: 1 for name in ("learning_rate", "trace_decay") if uses(algorithm, name)}
     table = new_table(algorithm, discount=1, **extreme)
     learn(table, steps * 200, game_ids=[1] * 200 * len(steps))
-    assert np.isfinite(table.cells.used).all()
-    assert not table.cells.used[0].any()
-    table.learner.restore(table.learner.dump(), table.cells.used)
+    assert np.isfinite(table.learner.cells.used).all()
+    assert not table.learner.cells.used[0].any()
+    table.learner.load_state_dict(table.learner.state_dict())

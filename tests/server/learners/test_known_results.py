@@ -8,7 +8,7 @@ from pytest import approx
 import qport
 from qport.envs import aliased
 from qport_api.v1 import learner_pb2 as pb
-from qport_server.steps.play import Playing
+from qport_server.steps.play import PlayStream
 from support.desk import new_table
 
 
@@ -31,7 +31,7 @@ def share_of_lefts(algorithm, runs=200, episodes=50):
 
     Each run has two states of its own in one table.
     """
-    stream = Playing(new_table(algorithm, 10, discount=1), pb.PlayRequest(seed=1))
+    stream = PlayStream(new_table(algorithm, 10, discount=1), pb.PlayRequest(seed=1))
     random, ids, lefts = np.random.default_rng(1), np.arange(runs), []
 
     def step(games, cells, **fields):

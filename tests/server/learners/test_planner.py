@@ -8,7 +8,7 @@ from pytest import approx
 
 import qport
 from qport_api.v1 import learner_pb2 as pb
-from qport_server.steps.play import Playing
+from qport_server.steps.play import PlayStream
 from support.desk import learn, new_table, random_steps, values
 
 PLANNER = pb.ALGORITHM_PLANNER
@@ -16,7 +16,7 @@ PLANNER = pb.ALGORITHM_PLANNER
 
 def explore(table, rules, steps):
     """Play a game whose `rules` take a cell and an action, and give a reward and a cell or None."""
-    stream, cell, reward = Playing(table, pb.PlayRequest(seed=1)), 0, 0
+    stream, cell, reward = PlayStream(table, pb.PlayRequest(seed=1)), 0, 0
     for _ in range(steps):
         request = pb.PlayRequest(features=[cell or 0], rewards=[reward], terminated=[cell is None])
         (action,) = pb.PlayResponse.FromString(stream.step(request)).actions
@@ -96,7 +96,7 @@ def test_news_of_a_state_with_many_ways_in_is_spread_over_many_steps():
 def test_its_memory_follows_the_different_transitions_not_the_steps():
     table = new_table(PLANNER)
     learn(table, [(0, 0, 0, cell) for cell in range(500)] * 10)
-    assert table.learner.dump()["outcomes.count"].tolist() == [10] * 500
+    assert table.learner.state_dict()["outcomes.count"].tolist() == [10] * 500
 
 
 @pytest.mark.parametrize(
@@ -113,10 +113,10 @@ def test_its_memory_follows_the_different_transitions_not_the_steps():
 def test_an_edited_model_is_refused_with_the_reason(column, number, reason):
     table = new_table(PLANNER)
     learn(table, random_steps(1, 50))
-    dump = table.learner.dump()
+    dump = table.learner.state_dict()
     dump.setdefault(column, np.zeros(1))[0] = number
     with pytest.raises(ValueError, match=reason):
-        table.learner.restore(dump, table.cells.used)
+        table.learner.load_state_dict(dump)
 
 
 @settings(max_examples=150)
@@ -124,14 +124,16 @@ def test_an_edited_model_is_refused_with_the_reason(column, number, reason):
 def test_an_edited_model_that_is_accepted_goes_on_learning(data, number):
     table = new_table(PLANNER, planning_steps=5)
     learn(table, random_steps(1, 50))
-    dump = table.learner.dump()
-    layers = [table.cells.used[1:, layer, 0] for layer in range(table.learner.layers)]
+    dump = table.learner.state_dict()
+    layers = [
+        table.learner.cells.used[1:, layer, 0] for layer in range(len(table.learner.layer_names))
+    ]
     column = data.draw(st.sampled_from([*dump.values(), *layers]))
     column[data.draw(st.integers(0, len(column) - 1))] = number
     try:
-        table.learner.restore(dump, table.cells.used)
+        table.learner.load_state_dict(dump)
     except ValueError:
         return
     learn(table, random_steps(2, 200))
-    assert np.isfinite(table.cells.used).all()
-    assert not table.cells.used[0].any()
+    assert np.isfinite(table.learner.cells.used).all()
+    assert not table.learner.cells.used[0].any()

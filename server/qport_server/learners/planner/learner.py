@@ -6,41 +6,44 @@ from typing import ClassVar
 import numpy as np
 
 from qport_api.columns import Floats
-from qport_api.v1.learner_pb2 import Settings
-from qport_server.learners.base import VISITS, Learner, in_order
+from qport_api.v1.learner_pb2 import OpenTableRequest, Settings
+from qport_server.capacity import Capacity
+from qport_server.learners.loop import VISITS, in_order
 from qport_server.learners.planner import model as m
 from qport_server.learners.planner.queue import new_queue
 from qport_server.learners.planner.sweeping import update
+from qport_server.learners.tabular import TabularLearner
 from qport_server.storage.arrays import TrackedArrays
 
 # With no discount at all, walking in a circle would be worth as much as arriving.
 _HIGHEST_DISCOUNT = 0.999
 
 
-class Planner(Learner):
+class Planner(TabularLearner):
     defaults = Settings(discount=0.99, epsilon=0.01, planning_steps=500)
-    learn = staticmethod(in_order(update))
-    layer_names = (*Learner.layer_names, *m.LAYERS)
-    array_columns: ClassVar = {
+    loop = staticmethod(in_order(update))
+    layer_names = (*TabularLearner.layer_names, *m.LAYERS)
+    model_columns: ClassVar = {
         "states": m.STATE_COLUMNS,
         "outcomes": m.OUTCOME_COLUMNS,
         "totals": m.TOTAL_COLUMNS,
     }
     explores_by = m.HOPES
 
-    def __init__(self, arrays: TrackedArrays, settings: Settings, actions: int) -> None:
-        self._arrays, self._settings, self._actions = arrays, settings, actions
+    def __init__(self, arrays: TrackedArrays, spec: OpenTableRequest, capacity: Capacity) -> None:
+        super().__init__(arrays, spec, capacity)
+        self._settings, self._actions = spec.settings, len(spec.actions)
         self._states, self._outcomes, self._totals = (
             arrays.open(f"planner {name}", (len(columns),), np.float64)
-            for name, columns in self.array_columns.items()
+            for name, columns in self.model_columns.items()
         )
         for array in (self._states, self._outcomes, self._totals):
             array.resize(max(array.size, 1))
         self._model: m.Model | None = None
 
-    def own(self, steps: int) -> m.Model:
+    def prepare(self, steps: int) -> m.Model:
         self._totals.touch(0, 1)
-        self._states.resize(self._arrays.by_name["cells"].size)
+        self._states.resize(self.cells.size)
         self._outcomes.resize(self._outcome_rows + steps)
         model = self._model
         if not (
@@ -49,21 +52,21 @@ class Planner(Learner):
             model = self._model = self._rebuild()
         return model
 
-    def arrays(self) -> dict[str, Floats]:
-        unrated = self._arrays.by_name["cells"].size - self._states.size
+    def model(self) -> dict[str, Floats]:
+        unrated = self.cells.size - self._states.size
         return {
             "states": np.pad(self._states.used[1:], ((0, unrated), (0, 0))),
             "outcomes": self._outcomes.rows[1 : self._outcome_rows],
             "totals": self._totals.used,
         }
 
-    def take(self, arrays: Mapping[str, Floats], cells: Floats) -> None:
-        _check(cells, arrays["states"], arrays["outcomes"], arrays["totals"])
-        self._states.replace(np.pad(arrays["states"], ((1, 0), (0, 0))))
-        self._outcomes.replace(np.pad(arrays["outcomes"], ((1, 0), (0, 0))))
-        self._totals.replace(arrays["totals"])
+    def load_model(self, model: Mapping[str, Floats]) -> None:
+        _check(self.cells.used, model["states"], model["outcomes"], model["totals"])
+        self._states.replace(np.pad(model["states"], ((1, 0), (0, 0))))
+        self._outcomes.replace(np.pad(model["outcomes"], ((1, 0), (0, 0))))
+        self._totals.replace(model["totals"])
 
-    def adopt(self, cells: Floats) -> None:
+    def init_from_values(self) -> None:
         raise ValueError("the planner works its values out from a model, which only play can give")
 
     @property

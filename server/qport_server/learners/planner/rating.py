@@ -7,7 +7,7 @@ import math
 
 from qport_api.columns import Floats
 from qport_api.jit import inlined
-from qport_server.learners.base import VALUES, VISITS
+from qport_server.learners.loop import VALUES, VISITS
 from qport_server.learners.planner import model as m
 from qport_server.learners.planner.queue import set_priority
 from qport_server.storage.arrays import Marks, touch

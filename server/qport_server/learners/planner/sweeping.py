@@ -6,7 +6,7 @@ backup costs the same however many outcomes the action has.
 
 from qport_api.columns import Floats
 from qport_api.jit import inlined
-from qport_server.learners.base import VISITS, Step
+from qport_server.learners.loop import VISITS, Step
 from qport_server.learners.planner import model as m
 from qport_server.learners.planner.queue import most_urgent, set_priority
 from qport_server.learners.planner.rating import next_to_survey, rate

@@ -1,0 +1,108 @@
+"""What each game of a Play stream last saw and did, which its next entry makes a transition."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qport_api.columns import Bools, Endings, Ints, Words
+from qport_api.endings import ABANDONED, RUNNING
+from qport_api.jit import compiled, in_place
+from qport_server.learners.transitions import NO_ACTION, Observations, legal_at
+from qport_server.storage.index import NONE
+
+_ACTION, _PLACE, _REQUEST = range(3)
+_NO_PLACE = -1
+
+
+class LastSteps:
+    """A row for each slot of the stream's running episodes."""
+
+    def __init__(self, all_legal: Bools) -> None:
+        self._all_legal = all_legal
+        self._words: Words = np.zeros((0, 1), np.uint64)
+        self._steps: Ints = np.zeros((0, 3), np.int64)
+        # Empty until some game has barred an action.
+        self._legal: Bools = all_legal[:0]
+        self._requests = 0
+
+    def reserve(self, slots: int) -> None:
+        if slots > len(self._steps):
+            self._words = _grown(self._words, slots, 0)
+            self._steps = _grown(self._steps, slots, NO_ACTION)
+            if len(self._legal):
+                self._legal = _grown(self._legal, slots, True)
+
+    def recall(self, slots: Ints, endings: Endings) -> tuple[Observations, Ints, int]:
+        """Return the games' observations and actions, and an entry that repeats a game, or -1.
+
+        A game that starts or is abandoned has neither.
+        """
+        self._requests += 1
+        words, actions, acted, places, placed, repeat = _recall(
+            self._words, self._steps, slots, endings, self._requests
+        )
+        legal = self._legal[slots] if len(self._legal) else self._all_legal
+        return Observations(words, legal, acted, places if placed else None), actions, repeat
+
+    def remember(self, slots: Ints, seen: Observations, actions: Ints, endings: Endings) -> None:
+        if (wider := seen.words.shape[1] - self._words.shape[1]) > 0:
+            self._words = np.pad(self._words, ((0, 0), (0, wider)))
+        if seen.legal is not self._all_legal and not len(self._legal):
+            self._legal = self._all_legal.repeat(len(self._steps), axis=0)
+        places = np.full(len(slots), _NO_PLACE) if seen.places is None else seen.places
+        rows, columns = (self._words, self._steps, self._legal), (seen.words, seen.legal, places)
+        _remember(rows, slots, columns, actions, endings)
+
+    def keep(self, slots: Ints) -> None:
+        """Follow an eviction, which kept these slots."""
+        self._words, self._steps = self._words[slots], self._steps[slots]
+        if len(self._legal):
+            self._legal = self._legal[slots]
+
+
+def _grown(rows: NDArray[Any], size: int, blank: int) -> NDArray[Any]:
+    return np.pad(rows, ((0, size - len(rows)), (0, 0)), constant_values=blank)
+
+
+@compiled
+def _recall(
+    last_words: Words, steps: Ints, slots: Ints, endings: Endings, request: int
+) -> tuple[Words, Ints, Bools, Ints, bool, int]:
+    entries, width = len(slots), last_words.shape[1]
+    words, acted = np.empty((entries, width), np.uint64), np.empty(entries, np.bool_)
+    actions, places = np.empty(entries, np.int64), np.empty(entries, np.int64)
+    placed, repeat = True, -1
+    for entry in range(entries):
+        slot = slots[entry]
+        if steps[slot, _REQUEST] == request:
+            repeat = entry
+        steps[slot, _REQUEST] = request
+        actions[entry] = NO_ACTION if endings[entry] == ABANDONED else steps[slot, _ACTION]
+        acted[entry] = actions[entry] != NO_ACTION
+        places[entry] = steps[slot, _PLACE] if acted[entry] else NONE
+        placed &= places[entry] != _NO_PLACE
+        for word in range(width):
+            words[entry, word] = last_words[slot, word]
+    return words, actions, acted, places, placed, repeat
+
+
+@in_place
+def _remember(
+    rows: tuple[Words, Ints, Bools],
+    slots: Ints,
+    columns: tuple[Words, Bools, Ints],
+    actions: Ints,
+    endings: Endings,
+) -> None:
+    last_words, steps, last_legal = rows
+    words, legal, places = columns
+    for entry in range(len(slots)):
+        slot = slots[entry]
+        steps[slot, _ACTION] = actions[entry] if endings[entry] == RUNNING else NO_ACTION
+        steps[slot, _PLACE] = places[entry]
+        for word in range(last_words.shape[1]):
+            last_words[slot, word] = words[entry, word] if word < words.shape[1] else np.uint64(0)
+        if len(last_legal):
+            for action in range(last_legal.shape[1]):
+                last_legal[slot, action] = legal_at(legal, entry)[action]
