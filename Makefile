@@ -3,6 +3,8 @@ VENV := .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALLED := $(VENV)/installed
 DEV := $(VENV)/installed-dev
+CHECK_VERSION := import sys; sys.version_info >= (3, 11) or sys.exit('qport needs Python 3.11 or \
+newer, and this is %d.%d. Name another, as in: make PYTHON=python3.12' % sys.version_info[:2])
 
 .PHONY: demo test lint format protos
 
@@ -26,8 +28,10 @@ format: $(DEV)
 protos: $(DEV)
 	$(BIN)/python protos/generate.py
 
+# An environment that is too old, or was left half made, is made again.
 $(INSTALLED): pyproject.toml
-	$(PYTHON) -m venv $(VENV)
+	@$(BIN)/python -c "$(CHECK_VERSION); import pip" 2>/dev/null || \
+		{ $(PYTHON) -c "$(CHECK_VERSION)" && $(PYTHON) -m venv --clear $(VENV); }
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from qport.agent import Agent as Agent
+    from qport.envs.api import evaluate as evaluate
+    from qport.envs.api import train as train
     from qport.errors import QportError as QportError
     from qport.policy import Policy as Policy
     from qport.schema.settings import Schedule as Schedule
     from qport.schema.settings import Settings as Settings
-    from qport.training.api import evaluate as evaluate
-    from qport.training.api import train as train
     from qport.training.game import Game as Game
     from qport.training.tally import Summary as Summary
 
@@ -31,8 +31,8 @@ _MODULES = {
     "Schedule": "schema.settings",
     "Settings": "schema.settings",
     "Summary": "training.tally",
-    "evaluate": "training.api",
-    "train": "training.api",
+    "evaluate": "envs.api",
+    "train": "envs.api",
 }
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from qport.formats.export_reader import ExportFile
+from qport.formats.export_format import Export, read_whole, unreadable
 from qport.schema.observations import Reader, State
 from qport_api import policy
 
@@ -25,11 +25,14 @@ class Policy:
     """
 
     def __init__(self, path: str | PathLike[str], *, seed: int | None = None) -> None:
-        file = ExportFile(Path(path))
+        fields = read_whole(Path(path))
+        file = Export(Path(path), fields)
         head = file.head
         edges = (pair for feature in head.features for pair in pairwise(feature.bins.edges))
         if not head.actions or not all(below < above for below, above in edges):
-            raise file.fault("it must have actions, and each bin edge must be above the last")
+            raise unreadable(
+                file.path, "it must have actions, and each bin edge must be above the last"
+            )
         self.actions = list(head.actions)
         self._reader = Reader(head.features, head.actions)
         self._softmax = head.softmax
@@ -38,7 +41,7 @@ class Policy:
         # Row 0 is all zeros, and stands for every unseen state.
         self._rows: dict[State, int] = {}
         blocks, rows = [np.zeros((1, len(self.actions)))], count(1)
-        for names, cells in file.states(["values"]):
+        for names, cells in file.states(fields["states"], ["values"]):
             named = names if isinstance(names, list) else zip(*names.T.tolist(), strict=True)
             self._rows.update(zip(named, rows, strict=False))
             blocks.append(cells[:, 0])

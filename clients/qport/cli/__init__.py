@@ -1,7 +1,9 @@
 """The `qport` command. Each subcommand is `command` in a module of qport.cli.commands."""
 
+import io
 import keyword
 import os
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -35,6 +37,11 @@ _COMMANDS = {
         "delete": "Delete a table for good.",
     },
 }
+# The server's sentence suits every client, so each adds its own way out.
+_ADVICE = dict.fromkeys(
+    ("REASON_TABLE_DIFFERS", "REASON_SETTING_DIFFERS"),
+    "For a new table, pass another --table, or --fresh to a game's command.",
+)
 
 
 class _Commands(click.Group):
@@ -53,13 +60,21 @@ class _Commands(click.Group):
             with formatter.section(title):
                 formatter.write_dl(list(section.items()))
 
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        # A console or a pipe may lack a letter, as Windows' code pages do. Standard error escapes
+        # it already.
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="replace")
+        return super().main(*args, **kwargs)
+
     def invoke(self, ctx: click.Context) -> Any:
         # gRPC's own log lines would repeat, less clearly, what the error says.
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
         try:
             return super().invoke(ctx)
         except QportError as error:
-            raise click.ClickException(str(error)) from None
+            advice = _ADVICE.get(error.reason or "", "")
+            raise click.ClickException(f"{error.message} {advice}".strip()) from None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -1,20 +1,30 @@
-"""A progress bar on standard error, which watches a tally and so costs the game nothing."""
+"""Says on standard error how a run is going."""
 
 import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import click
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
+from qport.rpc.session import Session
 from qport.training.tally import Tally
 
 _TERMINAL_SECONDS, _LOG_SECONDS = 0.25, 10
 
 
+def announce(session: Session) -> None:
+    news = "is new" if session.created else f"continues from {session.transitions:,} steps"
+    if session.config.evaluate:
+        news = f"is evaluated after {session.transitions:,} steps"
+    click.echo(f'Table "{session.config.table}" {news}.', err=True)
+
+
 @contextmanager
 def showing_progress(tally: Tally, title: str) -> Iterator[None]:
+    """Show a bar that watches the tally from a thread, and so costs the game nothing."""
     console = Console(stderr=True, highlight=False)
     columns = (
         TextColumn(title),

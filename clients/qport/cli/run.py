@@ -4,24 +4,22 @@ import dataclasses
 import json
 import math
 import re
-import threading
-import time
 from collections.abc import Sequence
-from queue import SimpleQueue
 from typing import Any
 
 import click
 
 from qport.cli.options import GameOptions
-from qport.cli.progress import showing_progress
+from qport.cli.progress import announce, showing_progress
 from qport.errors import QportError
 from qport.formats.recording import check_unused
 from qport.rpc.connection import Connection
 from qport.rpc.session import Session, SessionConfig
-from qport.schema.settings import Settings, settings_as_json
+from qport.schema.settings import settings_as_json
 from qport.training.game import Game
-from qport.training.loop import AnyEnv, play
-from qport.training.tally import Summary, Tally
+from qport.training.spaces import AnyEnv
+from qport.training.tally import SharedTally, Summary, Tally
+from qport.training.threads import play_in_threads
 from qport_api.v1.tables_pb2 import ListTablesRequest
 
 _EVALUATION_EPISODES = 100
@@ -44,24 +42,21 @@ def run_game(game: Game, options: GameOptions, envs: Sequence[AnyEnv] = ()) -> S
     if options.record:
         check_unused(options.record)
     config = config_for(game, options)
+    tally = (SharedTally if envs else Tally)(*_budget(game, options))
     with Session(config) as opened:
-        news = "is new" if opened.created else f"continues from {opened.transitions:,} steps"
-        if config.evaluate:
-            news = f"is evaluated after {opened.transitions:,} steps"
-    click.echo(f'Table "{config.table}" {news}.', err=True)
-    tally = _budget(game, options)
-    try:
-        with showing_progress(tally, "Evaluating" if config.evaluate else "Training"):
-            if envs:
-                _play_in_threads(game, envs, config, tally)
-            elif options.workers:
-                from qport.training.workers.team import play_on_workers
+        announce(opened)
+        try:
+            with showing_progress(tally, "Evaluating" if config.evaluate else "Training"):
+                if isinstance(tally, SharedTally):
+                    play_in_threads(game, envs, config, tally)
+                elif options.workers:
+                    from qport.training.workers.team import play_on_workers
 
-                play_on_workers(game, config, tally, options.workers)
-            else:
-                game.play(config, tally)
-    except KeyboardInterrupt:
-        click.echo("Stopped. Here is the run so far.", err=True)
+                    play_on_workers(game, config, tally, options.workers)
+                else:
+                    game.play_on(opened, tally)
+        except KeyboardInterrupt:
+            click.echo("Stopped. Here is the run so far.", err=True)
     summary = tally.summary()
     if options.as_json:
         head = {"table": config.table, "created": opened.created, "evaluate": config.evaluate}
@@ -97,7 +92,7 @@ def config_for(game: Game, options: GameOptions) -> SessionConfig:
         features=game.features,
         actions=game.actions,
         settings=options.settings,
-        defaults=game.defaults | game.learner_defaults.get(learner, Settings()),
+        defaults=game.defaults_for(learner),
         game=game.name,
         evaluate=options.evaluate,
         local=options.local,
@@ -111,39 +106,13 @@ def _plain(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]+", "-", name).lstrip("_.-")
 
 
-def _budget(game: Game, options: GameOptions) -> Tally:
+def _budget(game: Game, options: GameOptions) -> tuple[int | None, int | None]:
+    """Return the episodes and the steps to play."""
     if options.episodes or options.steps:
-        return Tally(options.episodes, options.steps)
+        return options.episodes, options.steps
     if options.evaluate:
-        return Tally(int(min(game.episodes or math.inf, _EVALUATION_EPISODES)))
-    return Tally(game.episodes, game.steps)
-
-
-def _play_in_threads(
-    game: Game, envs: Sequence[AnyEnv], config: SessionConfig, tally: Tally
-) -> None:
-    outcomes: SimpleQueue[BaseException | None] = SimpleQueue()
-
-    def play_one(place: int, env: AnyEnv) -> None:
-        try:
-            with Session(config.for_worker(place)) as session:
-                play([env], session, tally, game.figures, game.max_steps)
-        except BaseException as error:
-            outcomes.put(error)
-        else:
-            outcomes.put(None)
-
-    # Daemons, because Ctrl-C cannot reach a thread. The caller closes the environments.
-    for place, env in enumerate(envs):
-        threading.Thread(target=play_one, args=(place, env), daemon=True).start()
-    try:
-        for _ in envs:
-            while outcomes.empty():  # An untimed wait can miss Ctrl-C.
-                time.sleep(0.05)
-            if error := outcomes.get():
-                raise error
-    finally:
-        tally.stop()
+        return int(min(game.episodes or math.inf, _EVALUATION_EPISODES)), None
+    return game.episodes, game.steps
 
 
 def _as_json(game: Game, summary: Summary, evaluation: bool) -> dict[str, Any]:

@@ -4,24 +4,17 @@ import hashlib
 import sys
 from collections.abc import Mapping
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import gymnasium
-import numpy as np
-from gymnasium import spaces
-from gymnasium.vector import SyncVectorEnv
-from gymnasium.wrappers import TransformObservation
 
-from qport.envs.bins import cut
 from qport.envs.presets import PRESETS, Preset
 from qport.errors import QportError
 from qport.schema.settings import Features, Schedule, Settings
+from qport.training.bins import cut, uncut
 from qport.training.game import Game
-from qport.training.loop import AnyEnv, AnyVectorEnv
-from qport.training.spaces import actions_of, flatten, is_flat, numbers_in
-from qport_api import limits
+from qport.training.spaces import Actions, AnyEnv, AnyVectorEnv, observation_space, state_numbers
 
 # A shorter run plays one game, which wastes no steps on unfinished episodes.
 _LONG_RUN = 50_000
@@ -32,6 +25,7 @@ def gym_game(
     arguments: Mapping[str, Any] | None = None,
     bins: str | None = None,
     *,
+    features: Features | None = None,
     learner: str | None = None,
     steps: int | None = None,
 ) -> Game:
@@ -41,10 +35,11 @@ def gym_game(
         assert env.spec
         preset = PRESETS.get(env.spec.id, Preset())
         try:
-            actions = actions_of(env.action_space)
+            actions = Actions(env).names
         except QportError as error:
             raise QportError(f"{error} Register the result, and pass MODULE:ID.") from None
-        features = _features(env.observation_space, preset, preset.bins if bins is None else bins)
+        if features is None:
+            features = _features(env, preset, bins, learner)
         name = env.spec.id + _fingerprint(env_id, env, arguments, bins)
         max_steps = env.spec.max_episode_steps or preset.max_steps
     steps = steps or (preset.planner_steps if learner == "planner" else preset.steps)
@@ -62,7 +57,6 @@ def gym_game(
         features=features,
         actions=preset.actions if len(preset.actions) == len(actions) else actions,
         make=partial(_make, env_id, arguments),
-        make_vector=partial(_make_vector, env_id, arguments),
         learner_defaults={
             "q-learning": schedules,
             "double-q-learning": schedules,
@@ -72,6 +66,14 @@ def gym_game(
         games=preset.games if steps > _LONG_RUN else 1,
         max_steps=max_steps,
     )
+
+
+def gym_features(env: AnyEnv | AnyVectorEnv, bins: str | None, learner: str | None) -> Features:
+    """Return the features of an environment that is already made."""
+    spec = getattr(env, "spec", None)
+    preset = PRESETS.get(spec.id if spec else "", Preset())
+    # Whole numbers keep their spaces' names, as the environment's actions do.
+    return _features(env, preset if preset.bins else Preset(), bins, learner)
 
 
 def _try_out(env_id: str, arguments: Mapping[str, Any]) -> AnyEnv:
@@ -92,34 +94,23 @@ def _try_out(env_id: str, arguments: Mapping[str, Any]) -> AnyEnv:
     raise QportError(f"Gymnasium cannot make {env_id}: {said}. {way_out}".strip())
 
 
-def _make(env_id: str, arguments: Mapping[str, Any], max_steps: int | None = None) -> AnyEnv:
+def _make(env_id: str, arguments: Mapping[str, Any]) -> AnyEnv:
     """The game's `max_steps` takes the place of the environment's own time limit."""
-    limited = {**arguments, "max_episode_steps": max_steps or -1}
-    env = gymnasium.make(env_id, disable_env_checker=True, **limited)
-    space = env.observation_space
-    if is_flat(space):
-        return env
-    numbers = spaces.Box(-np.inf, np.inf, (len(list(numbers_in(space))),), np.float64)
-    return TransformObservation(env, partial(flatten, space), numbers)
+    unlimited = {**arguments, "max_episode_steps": -1}
+    return gymnasium.make(env_id, disable_env_checker=True, **unlimited)
 
 
-def _make_vector(
-    env_id: str, arguments: Mapping[str, Any], games: int, max_steps: int | None
-) -> AnyVectorEnv:
-    return SyncVectorEnv([partial(_make, env_id, arguments, max_steps)] * games, copy=False)
-
-
-def _features(space: spaces.Space[Any], preset: Preset, bins: str | None) -> Features:
-    numbers = [] if isinstance(space, spaces.Text) else numbers_in(space)
-    numbers = list(islice(numbers, limits.FEATURES + 1))
-    if len(numbers) > limits.FEATURES:
-        raise QportError(
-            f"The observations hold over {limits.FEATURES:,} numbers, as a picture does, so no "
-            "state would ever come twice. Wrap the environment to give the few that matter, "
-            "register that, and pass MODULE:ID."
-        )
+def _features(
+    env: AnyEnv | AnyVectorEnv, preset: Preset, bins: str | None, learner: str | None
+) -> Features:
+    numbers = state_numbers(observation_space(env))
+    # A wrapper or an argument may have changed the observations that the preset is for.
     if len(preset.features) == len(numbers):
         numbers = [n._replace(name=name) for n, name in zip(numbers, preset.features, strict=True)]
+        if bins is None and learner != "network" and not any(n.whole for n in numbers):
+            bins = preset.bins
+    if bins is None and learner == "network":
+        return {number.name: uncut(number) for number in numbers}
     return dict(zip((number.name for number in numbers), cut(numbers, bins), strict=True))
 
 

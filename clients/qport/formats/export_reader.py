@@ -1,100 +1,52 @@
-"""Reads an exported table or policy a piece at a time, so that its size is no limit."""
+"""Reads an exported table a piece at a time, so that its size is no limit."""
 
 import codecs
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, TypeVar
+from typing import Any, BinaryIO
 
 import ijson
-import numpy as np
-from google.protobuf import json_format
-from google.protobuf.message import Message
 
 from qport.errors import QportError
-from qport_api.columns import Floats, Ints, pack
+from qport.formats.export_format import HEAD_FIELDS, POLICY, TABLE, Export, unreadable
+from qport_api.columns import pack
 from qport_api.v1 import snapshots_pb2 as pb
 
-Parsed = TypeVar("Parsed", bound=Message)
-
-TABLE, POLICY, VERSION = "qport-table", "qport-policy", 1
-# The fields of SnapshotHead that each format holds.
-HEAD_FIELDS = {
-    TABLE: ("table", "features", "actions", "softmax", "settings", "layers", "counters"),
-    POLICY: ("table", "features", "actions", "softmax"),
-}
 _LISTS = ("runs", "model", "states")
-_CHUNK_NUMBERS, _CHUNK_STATES = 65_536, 1_024
 _DEPTH, _READ_BYTES = 32, 8_192
 
 
-class States(NamedTuple):
-    # states x features, or keys.
-    names: Ints | list[str]
-    # states x layers x actions
-    cells: Floats
+class ExportFile(Export):
+    """An export that stays on the disk, and is read again for each of its lists."""
 
-
-class ExportFile:
     def __init__(self, path: Path) -> None:
         self.path = path
-        fields = self._read_fields()
-        if fields.get("format") not in (TABLE, POLICY):
-            raise QportError(
-                f'{path} is not from `qport export`: its "format" is not "{TABLE}" or "{POLICY}". '
-                "Name an exported JSON file."
-            )
-        if fields.get("version") not in (VERSION, str(VERSION)):
-            raise QportError(
-                f"{path} has version {fields.get('version')!r:.60}, and this qport reads version "
-                f"{VERSION}. Upgrade qport, or export the table again."
-            )
-        self.format: str = fields["format"]
-        for name in (*HEAD_FIELDS[self.format], "states"):
-            if fields.get(name) is None:
-                raise self.fault(f'"{name}" is missing')
-        self.head = self._parse(pb.SnapshotHead, {n: fields[n] for n in HEAD_FIELDS[self.format]})
+        super().__init__(path, self._read_fields())
 
     def parts(self) -> Iterator[bytes]:
         """Yield every SnapshotPart after the head, serialized."""
         for run in self._items("runs"):
-            yield pb.SnapshotPart(run=self._parse(pb.SnapshotRun, run)).SerializeToString()
+            yield pb.SnapshotPart(run=self.parse(pb.SnapshotRun, run)).SerializeToString()
         for column in self._items("model"):
             try:
                 yield pb.SnapshotPart(model=pb.SnapshotColumn(**column)).SerializeToString()
             except (TypeError, ValueError):
-                raise self.fault('each item of "model" must have a name and values') from None
-        for names, cells in self.states(self.head.layers):
+                raise unreadable(
+                    self.path, 'each item of "model" must have a name and values'
+                ) from None
+        for names, cells in self.states(self._every_state(), self.head.layers):
             if isinstance(names, list):
                 named = pb.SnapshotStates(keys=names).SerializeToString()
             else:
                 named = pack(pb.SnapshotStates, bins=names)
             yield pack(pb.SnapshotPart, states=named + pack(pb.SnapshotStates, cells=cells))
 
-    def states(self, layers: Sequence[str]) -> Iterator[States]:
-        width = len(self.head.features) + len(layers) * len(self.head.actions)
-        size, first = min(_CHUNK_STATES, 1 + _CHUNK_NUMBERS // max(width, 1)), 1
+    def _every_state(self) -> Iterator[Any]:
         # Unlike `_items`, this reads to the end, so it notices a file that was cut short.
         with self._open() as file:
-            items = ijson.items(file, "states.item", use_float=True)
-            while chunk := list(islice(items, size)):
-                try:
-                    yield self._as_columns(chunk, layers)
-                except _Misfit:
-                    for number, state in enumerate(chunk, first):
-                        try:
-                            self._as_columns([state], layers)
-                        except _Misfit as rule:
-                            raise self.fault(f"in state {number:,}, {rule}") from None
-                    raise
-                first += len(chunk)
-
-    def fault(self, what: str) -> QportError:
-        return QportError(
-            f"{self.path} cannot be read: {what}. Correct that, or export the table again."
-        )
+            yield from ijson.items(file, "states.item", use_float=True)
 
     def _read_fields(self) -> dict[str, Any]:
         """Read the top-level fields other than lists, and stop as soon as all are known."""
@@ -109,7 +61,7 @@ class ExportFile:
                 elif next(events)[1] == "start_array":
                     fields[name] = []
                 else:
-                    raise self.fault(f'"{name}" must be a list')
+                    raise unreadable(self.path, f'"{name}" must be a list')
                 wanted = HEAD_FIELDS[POLICY if fields.get("format") == POLICY else TABLE]
                 if fields.keys() >= {"format", "version", "states", *wanted}:
                     break
@@ -119,27 +71,6 @@ class ExportFile:
         with self._open() as file:
             events = ijson.parse(file, use_float=True)
             yield from ijson.items(iter(events.__next__, (name, "end_array", None)), f"{name}.item")
-
-    def _as_columns(self, states: list[Any], layers: Sequence[str]) -> States:
-        actions = len(self.head.actions)
-        cells = np.empty((len(states), len(layers), actions))
-        for place, layer in enumerate(layers):
-            cells[:, place] = _numbers(states, layer, actions, "action")
-        if not self.head.features:
-            if all(isinstance(state, dict) and type(state.get("state")) is str for state in states):
-                return States([state["state"] for state in states], cells)
-            raise _Misfit('"state" must be a key, as text, since the table has no features')
-        bins = _numbers(states, "state", len(self.head.features), "feature")
-        if (bins != bins.clip(0, 2**32 - 1).round()).any():
-            raise _Misfit('"state" must hold whole numbers from 0 up')
-        return States(bins.astype(np.int64), cells)
-
-    def _parse(self, kind: type[Parsed], fields: Any) -> Parsed:
-        try:
-            return json_format.ParseDict(fields, kind())
-        except (json_format.ParseError, TypeError) as error:
-            reason = "".join(filter(str.isprintable, str(error)[:300]))
-            raise self.fault(reason.rstrip(".")) from None
 
     @contextmanager
     def _open(self) -> Iterator["_Shallow"]:
@@ -157,23 +88,9 @@ class ExportFile:
             ).partition("\n")
             near = " ".join(near.partition("(right here)")[0].split())
             where = f", near {near!r}" if near else ""
-            raise self.fault(
-                f"it is not whole JSON in UTF-8 ({reason.rstrip('.')}{where})"
+            raise unreadable(
+                self.path, f"it is not whole JSON in UTF-8 ({reason.rstrip('.')}{where})"
             ) from None
-
-
-class _Misfit(Exception):
-    pass
-
-
-def _numbers(states: list[Any], name: str, width: int, kind: str) -> Floats:
-    try:
-        numbers = np.array([state[name] for state in states])
-        if numbers.dtype.kind in "if" and numbers.shape == (len(states), width):
-            return numbers
-    except (KeyError, TypeError, ValueError):
-        pass
-    raise _Misfit(f'"{name}" must be a list with one number for each {kind}, {width} in all')
 
 
 class _Shallow:

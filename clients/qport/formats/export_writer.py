@@ -13,8 +13,9 @@ from google.protobuf import json_format
 from google.protobuf.message import Message
 
 from qport.formats.cells import UNSAFE_CELL, text_cell
-from qport.formats.export_reader import HEAD_FIELDS, POLICY, TABLE, VERSION, States
+from qport.formats.export_format import HEAD_FIELDS, POLICY, TABLE, VERSION, States
 from qport.formats.samples import Samples
+from qport_api.best import best_actions
 from qport_api.display import show_bins
 from qport_api.v1 import snapshots_pb2 as pb
 from qport_api.v1.learner_pb2 import Feature
@@ -79,8 +80,9 @@ def write_csv(file: BinaryIO, head: pb.SnapshotHead, parts: Parts) -> int:
                 for feature, texts, bins in zip(head.features, ranges, names.T, strict=True)
             ]
         values, visits = cells[:, _VALUES], cells[:, _VISITS].astype(np.int64)
-        tied = (values == values.max(axis=1, keepdims=True)).sum(axis=1) > 1
-        columns.append(actions[values.argmax(axis=1)].scatter(np.flatnonzero(tied), None))
+        best = best_actions(values, cells[:, _VISITS])
+        undecided = np.flatnonzero(best.sum(axis=1) != 1)
+        columns.append(actions[best.argmax(axis=1)].scatter(undecided, None))
         columns += map(pl.Series, chain(values.T, visits.T))
         frame = pl.DataFrame({str(place): column for place, column in enumerate(columns)})
         file.write(frame.write_csv(include_header=False).encode())

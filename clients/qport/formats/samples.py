@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from qport.formats.export_reader import States
+from qport.formats.export_format import States
 from qport.schema.observations import State
 from qport_api.features import StateSpace
 from qport_api.policy import probabilities

@@ -1,29 +1,19 @@
-"""Writes tables' episodes as a chart, or as CSV."""
+"""Draws tables' episodes and comparisons of learners, and writes episodes as CSV."""
 
 import csv
 import io
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import BinaryIO
 
 import numpy as np
 
 from qport.formats.cells import text_cell
 from qport.inspection.curves import Curves
+from qport.inspection.figures import chart
 from qport_api.features import show_number
 
 _MOST_POINTS = 5_000
-_STYLE = {
-    "text.parse_math": False,  # A "$" in a name is a dollar.
-    "svg.fonttype": "none",
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "grid.alpha": 0.25,
-    "axes.titlelocation": "left",
-    "axes.titlesize": "medium",
-    "axes.formatter.useoffset": False,
-}
 
 
 def measure_names(tables: Mapping[str, Curves]) -> list[str]:
@@ -40,9 +30,6 @@ def draw(
     by_steps: bool,
 ) -> None:
     """Draw a panel for each measure, with a colour for each table."""
-    # A bare Figure needs no display. It loads here so that CSV need not wait for it.
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
     from matplotlib.lines import Line2D
     from matplotlib.ticker import MaxNLocator
 
@@ -51,8 +38,7 @@ def draw(
     per_point = {table: curves.episodes_per_point(_MOST_POINTS) for table, curves in tables.items()}
     columns = 1 if len(names) <= 3 else 2 if len(names) <= 12 else 4
     rows = math.ceil(len(names) / columns)
-    with rc_context(_STYLE):  # type: ignore[arg-type]
-        figure = Figure((max(9, 5.5 * columns), 1 + 2.3 * rows), dpi=120, layout="constrained")
+    with chart(file, image_format, (max(9, 5.5 * columns), 1 + 2.3 * rows)) as figure:
         for place, name in enumerate(names):
             panel = figure.add_subplot(
                 rows, columns, place + 1, sharex=next(iter(figure.axes), None)
@@ -78,7 +64,27 @@ def draw(
         dots = f"means of up to {most:,} episodes" if most > 1 else "episodes"
         caption = f"Dots are {dots}. Lines are the mean of the last {window:,}."
         figure.supxlabel(caption, x=0.01, ha="left", fontsize="small", color="dimgray")
-        figure.savefig(file, format=image_format)
+
+
+def draw_comparison(
+    game: str,
+    scores: Mapping[str, list[list[float]]],
+    steps: Sequence[int],
+    file: BinaryIO,
+    image_format: str,
+) -> None:
+    """Each label's scores are seeds x steps."""
+    with chart(file, image_format, (8, 4.5)) as figure:
+        axes = figure.subplots()
+        for label, seeds in scores.items():
+            low, median, high = np.percentile(seeds, [25, 50, 75], axis=0)
+            (line,) = axes.plot(steps, median, linewidth=2, label=label)
+            axes.fill_between(steps, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
+        count = min(map(len, scores.values()))
+        axes.set_title(f"{game}: median and middle half of {count} seed{'s' if count > 1 else ''}")
+        axes.set(xlabel="game steps", ylabel="greedy score", xlim=(0, steps[-1]))
+        axes.xaxis.set_major_formatter("{x:,.0f}")
+        axes.legend(frameon=False)
 
 
 def write_csv(tables: Mapping[str, Curves], file: BinaryIO) -> None:

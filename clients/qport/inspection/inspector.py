@@ -1,7 +1,7 @@
 """Asks the server about its tables, and gives the answers in the form that --json prints."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any
 from urllib.parse import unquote
 
@@ -12,6 +12,7 @@ from qport.inspection.curves import Curves, Selection
 from qport.inspection.filters import read_condition
 from qport.rpc.connection import Connection
 from qport.schema.settings import features_from_wire, settings_as_json, settings_from_wire
+from qport_api.best import best_actions
 from qport_api.display import show_bins
 from qport_api.policy import probabilities
 from qport_api.v1 import tables_pb2 as pb
@@ -27,7 +28,7 @@ ORDERS = {
 
 
 class Inspector:
-    """Its calls are not retried: make them inside `connection.once()`."""
+    """Reads a server's tables. Calls are not retried: make them inside `connection.once()`."""
 
     def __init__(self, connection: Connection) -> None:
         self._stub = connection.tables
@@ -78,8 +79,8 @@ class Inspector:
         """Each grid is a list of rows along the last axis, with None in an unvisited square."""
         table = self._get(name)
         names = [feature.name for feature in table.features]
-        for axis in set(axes) - set(names):
-            raise QportError(f'Table "{name}" has no feature {axis!r}. Pick another.')
+        if unknown := [axis for axis in axes if axis not in names]:
+            raise QportError(f'Table "{name}" has no feature {unknown[0]!r}. Pick another.')
         positions = [names.index(axis) for axis in axes]
         spans = [read_condition(table.features, condition) for condition in where]
         reply = self._stub.MapPolicy(pb.MapPolicyRequest(table=name, axes=positions, spans=spans))
@@ -151,17 +152,18 @@ def _state(
     def by_action(numbers: Sequence[float]) -> Json:
         return dict(zip(table.actions, numbers, strict=True))
 
-    # An action that was never tried may be illegal, and its zero would beat every negative value.
-    tried = [count > 0 for count in visits]
-    chances = probabilities(values, tried, table.preferences) if any(tried) else [0.0] * len(tried)
-    likeliest = max(chances)
+    best = best_actions(np.array(values), np.array(visits))
     state: Json = {"key": place} if isinstance(place, str) else _bins(table.features, place)
     state |= {
         "values": by_action(values),
         "visits": by_action(list(map(int, visits))),
-        "best": [name for name, chance in by_action(chances).items() if 0 < chance == likeliest],
+        "best": list(compress(table.actions, best)),
     }
-    return state | {"probabilities": by_action(chances)} if table.preferences else state
+    if table.preferences:
+        tried = [count > 0 for count in visits]
+        chances = probabilities(values, tried, softmax=True) if any(tried) else [0.0] * len(tried)
+        state["probabilities"] = by_action(chances)
+    return state
 
 
 def _bins(features: Sequence[Feature], bins: list[int]) -> Json:

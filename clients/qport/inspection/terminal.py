@@ -1,8 +1,9 @@
 """Prints what an Inspector found. Names come from games, so nothing is read as markup."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
+import numpy as np
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
@@ -42,6 +43,20 @@ def print_table(table: Json) -> None:
         console.print(_states(table, console))
     for note in _notes(table):
         console.print(note, style="dim")
+
+
+def print_comparison(scores: Mapping[str, list[list[float]]], steps: Sequence[int]) -> None:
+    """Each label's scores are seeds x steps."""
+    shown = sorted({max(0, len(steps) // part - 1) for part in (10, 5, 2, 1)})
+    grid = Table(box=None, pad_edge=False)
+    grid.add_column("after steps:", overflow="fold")
+    for title in (*(f"{steps[place]:,}" for place in shown), "worst seed", "best seed"):
+        grid.add_column(title, justify="right", no_wrap=True)
+    for label, seeds in scores.items():
+        last = [seed[-1] for seed in seeds]
+        figures = (*np.median(seeds, axis=0)[shown], min(last), max(last))
+        grid.add_row(label.replace(",", ", "), *map(_number, figures))
+    _console().print(grid)
 
 
 def _console() -> Console:

@@ -1,15 +1,18 @@
-"""Describes a game well enough for the command line to play it."""
+"""Describes a game well enough for qport to make it and play it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from functools import partial
 
 from gymnasium.vector import SyncVectorEnv
-from gymnasium.wrappers import TimeLimit
+from gymnasium.wrappers import TimeLimit, TransformReward
 
 from qport.rpc.session import Session, SessionConfig
 from qport.schema.settings import Features, Settings
-from qport.training.loop import AnyEnv, AnyVectorEnv, play
+from qport.training.adapter import as_number
+from qport.training.loop import play
+from qport.training.spaces import AnyEnv, AnyVectorEnv
 from qport.training.tally import Tally
 from qport_api import limits
 
@@ -19,7 +22,13 @@ _PIPELINED_GAMES = 2_048
 
 @dataclass(frozen=True, kw_only=True)
 class Game:
-    """To be played by worker processes, it must be picklable."""
+    """How to make a Gymnasium environment, and the table and budget that suit it.
+
+        game = qport.Game(name="maze", features={"cell": 25}, actions=["left", "right"], make=Maze)
+        qport.train(game, "maze", steps=10_000)
+
+    To be played by worker processes, it must be picklable.
+    """
 
     # The game and its variant, with a hash of any file of the user's: it names the default table.
     name: str
@@ -40,23 +49,32 @@ class Game:
     # The keys of `info` to chart for each episode, each with the --json key of its mean.
     figures: Mapping[str, str] = field(default_factory=dict)
 
+    def defaults_for(self, learner: str | None) -> Settings:
+        learner = learner or self.defaults.get("learner", "q-learning")
+        return self.defaults | self.learner_defaults.get(learner, Settings())
+
     def play(self, config: SessionConfig, tally: Tally) -> None:
         """Open the table, and play until the tally's budget is spent."""
+        with Session(config) as session:
+            self.play_on(session, tally)
+
+    def play_on(self, session: Session, tally: Tally) -> None:
         games = int(min(self.games, max(1, tally.episode_budget)))
-        with Session(config) as session, ExitStack() as opened:
-            if games == 1 or config.local:
+        with ExitStack() as opened:
+            if games == 1 or session.config.local:
                 singles = [opened.enter_context(self.make()) for _ in range(games)]
                 play(singles, session, tally, self.figures, self.max_steps)
             else:
                 parts = max(1 + (games >= _PIPELINED_GAMES), -(-games // limits.ENTRIES))
                 sizes = [(games + part) // parts for part in range(parts)]
-                vectors = [opened.enter_context(closing(self._vector(size))) for size in sizes]
+                vectors = [opened.enter_context(closing(self.side_by_side(size))) for size in sizes]
                 play(vectors, session, tally, self.figures)
 
-    def _vector(self, size: int) -> AnyVectorEnv:
+    def side_by_side(self, games: int) -> AnyVectorEnv:
         if self.make_vector:
-            return self.make_vector(size, self.max_steps)
-        limit = self.max_steps
-        return SyncVectorEnv(
-            [lambda: TimeLimit(self.make(), limit) if limit else self.make()] * size
-        )
+            return self.make_vector(games, self.max_steps)
+        return SyncVectorEnv([self._make_for_vector] * games, copy=False)
+
+    def _make_for_vector(self) -> AnyEnv:
+        env = TransformReward(self.make(), partial(as_number, "The reward"))
+        return TimeLimit(env, self.max_steps) if self.max_steps else env

@@ -1,8 +1,7 @@
 """Plays any Gymnasium environment on a table, until the budget is spent.
 
-An observation holds the features' numbers, or is a key. Three things are read from `info`:
-"action_mask" (the legal actions), "abandoned" (the game broke), and on an episode's last step,
-the figures asked for.
+Two things are read from `info` besides a mask of the legal actions: "abandoned" (the game broke),
+and on an episode's last step, the figures asked for.
 """
 
 from collections import deque
@@ -12,7 +11,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from gymnasium import Env
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from qport.errors import QportError
@@ -20,13 +18,12 @@ from qport.players.base import Player
 from qport.players.open import open_player, open_vector_player
 from qport.players.vector import VectorPlayer
 from qport.rpc.session import Session
+from qport.training.adapter import Adapter, as_number
+from qport.training.env_faults import explaining_faults
+from qport.training.spaces import AnyEnv, AnyVectorEnv
 from qport.training.tally import Tally
-from qport.training.vector_steps import read_step
 from qport_api.columns import Bools, Ints
 from qport_api.endings import ABANDONED, RUNNING, TERMINATED, TRUNCATED
-
-AnyEnv = Env[Any, Any]
-AnyVectorEnv = VectorEnv[Any, Any, Any]
 
 
 def play(
@@ -45,7 +42,7 @@ def play(
     else:
         player = open_player(session)
         turn = partial(_play_single, player, session, tally, figures, max_steps)
-    with closing(player):
+    with explaining_faults(envs[0]), closing(player):
         try:
             _in_turn([turn(place, env) for place, env in enumerate(envs)])
         finally:
@@ -76,39 +73,42 @@ def _play_single(
     place: int,
     env: AnyEnv,
 ) -> Iterator[bool]:
-    read, step, seed = session.reader.observation, player.step, _seed(session, place)
-    first_action = int(getattr(env.action_space, "start", 0))
+    adapter, seed = Adapter(env, session.config), _seed(session, place)
+    numbers, step, for_env = session.reader.observation, player.step, adapter.actions.for_env
+    read = (lambda nested: numbers(adapter.flatten(nested))) if adapter.nested else numbers
+    # This loop sets the pace of a local game, so it makes no call that it can do without.
+    plain_actions, always_masked = adapter.actions.first == 0, adapter.masks_outside_info
     while tally.start():
         observation, info = env.reset(seed=seed)
         seed, score, steps, ending = None, 0.0, 0, RUNNING
-        action = step(place, read(observation), 0.0, RUNNING, _mask(info), None)
+        action = step(
+            place, read(observation), 0.0, RUNNING, adapter.legal(observation, info), None
+        )
         while ending == RUNNING:
             yield True
-            if tally.steps >= tally.step_budget:
+            if not tally.take_step():
                 return
-            observation, earned, terminated, truncated, info = env.step(first_action + action)
+            chosen = action if plain_actions else for_env(action)
+            observation, earned, terminated, truncated, info = env.step(chosen)
             if info and info.get("abandoned"):
                 step(place, None, 0.0, ABANDONED, None, None)
-                tally.abandon()
+                tally.abandon(episodes=1, steps=1)
                 break
-            reward = float(earned)
+            reward = earned if type(earned) is float else as_number("The reward", earned)
             score += reward
             steps += 1
+            state = legal = None
+            if not terminated:
+                state = read(observation)
+                if info or always_masked:
+                    legal = adapter.legal(observation, info)
             if terminated or truncated or steps == max_steps:
                 ending = TERMINATED if terminated else TRUNCATED
-                named = {name: float(info[name]) for name in figures if name in info}
-                state = None if terminated else read(observation)
-                step(place, state, reward, ending, None if terminated else _mask(info), named)
+                named = {name: as_number(name, info[name]) for name in figures if name in info}
+                step(place, state, reward, ending, legal, named)
                 tally.finish(score, steps, named)
             else:
-                action = step(
-                    place, read(observation), reward, RUNNING, _mask(info) if info else None, None
-                )
-            tally.steps += 1
-
-
-def _mask(info: dict[str, Any]) -> list[bool] | None:
-    return np.asarray(info["action_mask"], bool).tolist() if "action_mask" in info else None
+                action = step(place, state, reward, RUNNING, legal, None)
 
 
 def _play_vector(
@@ -125,13 +125,13 @@ def _play_vector(
             "needs each episode's true last observation. Use AutoresetMode.NEXT_STEP, the default."
         )
     group, size = player.groups[place], env.num_envs
-    first_action = int(getattr(env.single_action_space, "start", 0))
+    adapter = Adapter(env, session.config)
     observations, info = env.reset(seed=_seed(session, place))
     step = observations, np.zeros(size), np.zeros(size, bool), np.zeros(size, bool), info
     # The environment's games that are still being played. The others idle, unreported.
     playing = np.arange(size)
     while True:
-        entries = read_step(step, session.config, figures)
+        entries = adapter.entries(step, figures)
         if (kept := _within_budget(group.running, tally)) is not None:
             group.keep(kept)
             playing = playing[kept]
@@ -142,8 +142,7 @@ def _play_vector(
         was_running = group.running
         sent, finished = player.receive()
         if sent.abandoned is not None:
-            tally.abandon(int(sent.abandoned.sum()))
-            tally.steps -= int((sent.abandoned & was_running).sum())
+            tally.abandon(int(sent.abandoned.sum()), int((sent.abandoned & was_running).sum()))
         if len(finished):
             named = {name: values[finished] for name, values in sent.figures.items()}
             tally.finish_many(group.scores[finished], group.steps[finished], named)
@@ -152,14 +151,13 @@ def _play_vector(
             idle = np.zeros(size, np.int64)
             actions = idle if entries.legal is None else entries.legal.argmax(axis=1)
             actions[playing] = group.actions
-        step = env.step(actions + first_action if first_action else actions)
+        step = env.step(adapter.actions.for_env(actions))
 
 
 def _within_budget(running: Bools, tally: Tally) -> Ints | None:
     """Count the next step in. Return which games may take it, or None if all may."""
     stepping = int(np.count_nonzero(running))
-    steps = int(min(stepping, max(0, tally.step_budget - tally.steps)))
-    tally.steps += steps
+    steps = tally.take_steps(stepping)
     starts = tally.start(len(running) - stepping)
     if steps + starts == len(running):
         return None

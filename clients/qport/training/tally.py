@@ -1,6 +1,7 @@
 """Counts what a run has played, and says when its budget is spent."""
 
 import math
+import threading
 from collections import Counter, deque
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -47,9 +48,23 @@ class Tally:
         self.started += granted
         return granted
 
-    def abandon(self, episodes: int = 1) -> None:
-        """Broken episodes do not count, so others may start in their place."""
+    def take_step(self) -> bool:
+        """Count a step before it is played. Return False if the budget does not allow it."""
+        if self.steps >= self.step_budget:
+            return False
+        self.steps += 1
+        return True
+
+    def take_steps(self, wanted: int) -> int:
+        """Count as many of these steps as the budget allows, and return how many that is."""
+        granted = int(min(wanted, max(0, self.step_budget - self.steps)))
+        self.steps += granted
+        return granted
+
+    def abandon(self, episodes: int, steps: int) -> None:
+        """Broken episodes do not count, nor the steps that broke, so others take their place."""
         self.started -= episodes
+        self.steps -= steps
 
     def stop(self) -> None:
         self.step_budget = 0
@@ -105,3 +120,27 @@ class Tally:
         reached = list(accumulate(self._lengths[length] for length in lengths))
         middle = np.searchsorted(reached, [(reached[-1] + 1) // 2, reached[-1] // 2 + 1])
         return float(np.take(lengths, middle).mean())
+
+
+class SharedTally(Tally):
+    """A tally that several threads draw on, each playing a single environment."""
+
+    def __init__(self, episodes: int | None = None, steps: int | None = None) -> None:
+        super().__init__(episodes, steps)
+        self._lock = threading.Lock()
+
+    def start(self, wanted: int = 1) -> int:
+        with self._lock:
+            return super().start(wanted)
+
+    def take_step(self) -> bool:
+        with self._lock:
+            return super().take_step()
+
+    def abandon(self, episodes: int, steps: int) -> None:
+        with self._lock:
+            super().abandon(episodes, steps)
+
+    def finish(self, score: float, steps: int, figures: Mapping[str, float] | None) -> None:
+        with self._lock:
+            super().finish(score, steps, figures)

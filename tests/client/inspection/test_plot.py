@@ -1,6 +1,7 @@
 """`qport plot`."""
 
 import csv
+import warnings
 from xml.etree import ElementTree
 
 import numpy as np
@@ -121,3 +122,12 @@ def test_single_episodes_are_averaged_to_match_the_merged_ones():
     line = long.line("score", window=8, per_point=long.episodes_per_point(100))
     assert line.episodes.tolist() == [2.5, 6.5]
     assert (line.raw.tolist(), line.smoothed.tolist()) == ([3, 10], [3, 6.5])
+
+
+@pytest.mark.parametrize("kind", ["png", "svg"])
+def test_names_in_any_script_are_drawn_without_a_warning(cli, record, table, tmp_path, kind):
+    record(table, [1, 2], 伤害=[1, 2], урон=[3, 4])
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        cli("plot", table, "-o", tmp_path / f"chart.{kind}")
+    assert kind == "png" or "伤害" in (tmp_path / "chart.svg").read_text("utf-8")

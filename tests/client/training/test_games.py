@@ -145,7 +145,6 @@ def test_a_vector_game_that_gives_no_mask_may_take_any_action(server, table):
     [
         (lambda: informing(lambda cell: {"abandoned": True}), "truncated=True"),
         (lambda: informing(lambda cell: {}, lambda cell: {"hits": 1}), 'no "hits"'),
-        (lambda: gymnasium.make("CartPole-v1"), "features"),
         (lambda: SyncVectorEnv([Corridor], autoreset_mode=AutoresetMode.SAME_STEP), "NEXT_STEP"),
     ],
 )

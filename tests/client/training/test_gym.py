@@ -37,9 +37,9 @@ def test_a_well_known_environment_plays_with_no_flags(server, cli, table, env_id
 
 
 def test_the_planners_own_budget_solves_the_cliff(server, cli, table):
-    trained = cli("gym", "CliffWalking-v1", "--table", table, "--learner", "planner", "--json").json
-    assert trained["settings"]["epsilon"] == 0.01
-    judged = cli("gym", "CliffWalking-v1", "--table", table, "--evaluate", "--json").json
+    flags = ("gym", "CliffWalking-v1", "--table", table, "--seed", 1, "--json")
+    assert cli(*flags, "--learner", "planner").json["settings"]["epsilon"] == 0.01
+    judged = cli(*flags, "--evaluate").json
     assert judged["mean_score"] == -13
 
 
@@ -66,7 +66,7 @@ def test_ones_own_environment_learns_and_each_version_has_its_own_table(
 
 def test_arguments_reach_the_environment_and_name_the_table(server, cli):
     flags = ("gym", "FrozenLake-v1", "--learner", "planner", "--json", "--set", "map_name=8x8")
-    flags += ("--set", "is_slippery=FALSE")
+    flags += ("--set", "is_slippery=FALSE", "--seed", 1)
     assert cli(*flags, "--steps", 800).json["table"].startswith("FrozenLake-v1-")
     assert cli(*flags, "--evaluate", "--episodes", 3).json["median_steps"] == 14
 

@@ -23,7 +23,7 @@ def fragile(monkeypatch):
 
 def test_workers_share_one_run_and_each_records_its_own_file(server, cli, table, tmp_path):
     flags = "--workers", 2, "--games", 20, "--episodes", 501, "--record", tmp_path / "walks.csv"
-    result = cli("corridor", "--table", table, *flags, "--json")
+    result = cli("corridor", "--table", table, *flags, "--seed", 1, "--json")
     learned = server.summary(table)
     assert result.json["episodes"] == learned.episodes == 501
     assert result.json["steps"] == learned.transitions

@@ -3,21 +3,17 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import count, product
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import click
-import numpy as np
 from click.core import ParameterSource
 from rich.console import Console
 from rich.progress import track
-from rich.table import Table
-from rich.text import Text
 
 from qport.cli.commands.gym import environment_options
 from qport.cli.hunt_options import fight_options
@@ -28,25 +24,16 @@ from qport.errors import QportError
 from qport.formats.atomic import whole_file
 from qport.hunt.hunters import load_hunter
 from qport.hunt.monsters import MONSTERS
+from qport.inspection.charts import draw_comparison
+from qport.inspection.terminal import print_comparison
 from qport.rpc.private_server import private_server
-from qport.schema.settings import Settings, settings_as_json
-from qport.training.compare import curve, greedy_score, scratch_table, side_by_side
+from qport.schema.settings import settings_as_json
+from qport.training.compare import Comparison, Entrant
 from qport.training.game import Game
 
 _CORRIDOR_STEPS = 1_000
-_EVALUATING_GAMES = 64
-_FIGHT_FLAGS, _GYM_FLAGS = (
-    {"monster", "hunter", "attack", "without"},
-    {"bins", "arguments"},
-)
-
-
-@dataclass
-class Entrant:
-    label: str
-    settings: Settings
-    # For each seed, the greedy score at each checkpoint.
-    scores: list[list[float]] = field(default_factory=list)
+_FIGHT_FLAGS = {"monster", "hunter", "attack", "without"}
+_GYM_FLAGS = {"bins", "arguments"}
 
 
 @click.command("compare")
@@ -97,26 +84,27 @@ def command(
     """
     entrants = [_entrant(label) for label in dict.fromkeys(labels or ("q-learning", "planner"))]
     game = _game(**described)
-    spread = np.linspace(0, game.steps or 0, points + 1)[1:]
-    checkpoints = sorted({int(steps) for steps in np.ceil(spread)})
+    comparison = Comparison(game, entrants, points=points, episodes=episodes)
+    checkpoints = comparison.checkpoints
     output = output or next(path for path in _chart_names(game) if not path.exists())
     kind = output.suffix.lower().lstrip(".")
     if kind not in ("png", "svg", "pdf"):
         raise QportError(f"--output is {output}, but must end in .png, .svg or .pdf.")
     with whole_file(output, overwrite=overwrite) as chart:
         try:
-            _race(game, entrants, range(seed, seed + seeds), checkpoints, episodes, server)
+            _run(comparison, range(seed, seed + seeds), server)
         except KeyboardInterrupt:
             if not (entrants := [entrant for entrant in entrants if entrant.scores]):
                 raise
             click.echo("Stopped. Here are the runs that finished.", err=True)
-        _draw(game, entrants, checkpoints, chart, kind)
+        scores = {entrant.label: entrant.scores for entrant in entrants}
+        draw_comparison(game.name, scores, checkpoints, chart, kind)
     if as_json:
         learners = [vars(one) | {"settings": settings_as_json(one.settings)} for one in entrants]
         head = {"game": game.name, "steps": checkpoints, "chart": str(output)}
         click.echo(json.dumps(head | {"learners": learners}))
     else:
-        Console(highlight=False).print(_table(entrants, checkpoints))
+        print_comparison(scores, checkpoints)
         click.echo(f"Scores are of the greedy policy, as medians over seeds. Chart: {output}")
 
 
@@ -159,74 +147,16 @@ def _game(
     return replace(game, games=games or game.games, max_steps=max_steps or game.max_steps)
 
 
-def _race(
-    game: Game,
-    entrants: Sequence[Entrant],
-    seeds: range,
-    checkpoints: Sequence[int],
-    episodes: int,
-    server: str | None,
-) -> None:
+def _run(comparison: Comparison, seeds: range, server: str | None) -> None:
     with ExitStack() as stack:
         server = server or os.environ.get("QPORT_SERVER") or stack.enter_context(private_server())
-        asked = [entrant.settings for entrant in entrants]
-        # Opening every table first finds a refused setting before any time is spent.
-        for entrant in entrants:
-            with scratch_table(game, entrant.settings, server) as session:
-                entrant.settings = session.settings
-                del entrant.settings["seed"]
-        training = stack.enter_context(side_by_side(game, game.games))
-        judging = stack.enter_context(side_by_side(game, min(episodes, _EVALUATING_GAMES)))
-        console, runs = (
-            Console(stderr=True),
-            list(product(seeds, zip(entrants, asked, strict=True))),
-        )
-        for seed, (entrant, settings) in track(
-            runs, "Comparing", console=console, transient=True, disable=not console.is_terminal
-        ):
-            with scratch_table(game, settings | Settings(seed=seed), server) as session:
-                score = partial(greedy_score, judging, session, episodes)
-                entrant.scores.append(curve(training, session, checkpoints, score))
-
-
-def _table(entrants: Sequence[Entrant], checkpoints: Sequence[int]) -> Table:
-    shown = sorted({max(0, len(checkpoints) // part - 1) for part in (10, 5, 2, 1)})
-    table = Table(box=None, pad_edge=False)
-    table.add_column("after steps:", overflow="fold")
-    for title in (*(f"{checkpoints[place]:,}" for place in shown), "worst seed", "best seed"):
-        table.add_column(title, justify="right", no_wrap=True)
-    for entrant in entrants:
-        scores = np.array(entrant.scores)
-        figures = (*np.median(scores, axis=0)[shown], scores[:, -1].min(), scores[:, -1].max())
-        table.add_row(
-            Text(entrant.label.replace(",", ", ")),
-            *(f"{x:,.{4 if abs(x) < 1e3 else 6}g}" for x in figures),
-        )
-    return table
+        runs = stack.enter_context(closing(comparison.run(seeds, server)))
+        console, total = Console(stderr=True), len(seeds) * len(comparison.entrants)
+        quiet = not console.is_terminal
+        for _ in track(runs, "Comparing", total, console=console, transient=True, disable=quiet):
+            pass
 
 
 def _chart_names(game: Game) -> Iterator[Path]:
     stem = "compare-" + re.sub(r"[^\w-]+", "-", game.name)
     return (Path(f"{stem}.{number}.png" if number > 1 else f"{stem}.png") for number in count(1))
-
-
-def _draw(
-    game: Game, entrants: Sequence[Entrant], checkpoints: Sequence[int], file: BinaryIO, kind: str
-) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(8, 4.5), layout="constrained")
-    axes = figure.subplots()
-    for entrant in entrants:
-        low, median, high = np.percentile(entrant.scores, [25, 50, 75], axis=0)
-        (line,) = axes.plot(checkpoints, median, linewidth=2, label=entrant.label)
-        axes.fill_between(checkpoints, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
-    seeds = len(entrants[-1].scores)
-    title = f"{game.name}: median and middle half of {seeds} seed{'s' * (seeds > 1)}"
-    axes.set_title(title, loc="left", parse_math=False)
-    axes.set(xlabel="game steps", ylabel="greedy score", xlim=(0, checkpoints[-1]))
-    axes.xaxis.set_major_formatter("{x:,.0f}")
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(alpha=0.3)
-    axes.legend(frameon=False)
-    figure.savefig(file, format=kind, dpi=120)

@@ -7,7 +7,8 @@ import click
 
 from qport.cli.options import server_option
 from qport.errors import QportError
-from qport.formats.export_reader import POLICY, ExportFile
+from qport.formats.export_format import POLICY
+from qport.formats.export_reader import ExportFile
 from qport.rpc.connection import Connection
 from qport_api.columns import pack
 from qport_api.v1 import snapshots_pb2 as pb

@@ -61,7 +61,7 @@ def work(receive: Callable[[], Any], send: Callable[[Report], None]) -> None:
 
 
 class _BorrowingTally(Tally):
-    """Takes out a new loan when the game looks at a budget that is about to run out."""
+    """Takes out a new loan when the game asks for more than is left of the last one."""
 
     def __init__(self, borrow: Callable[[Report], Amount]) -> None:
         super().__init__(steps=0)
@@ -71,20 +71,20 @@ class _BorrowingTally(Tally):
         self._spare_episodes = self._reported_steps = 0
         self._lent_at, self._loan_seconds = time.monotonic(), _SHORTEST_LOAN
 
-    @property
-    def step_budget(self) -> float:
-        if self._step_limit - self.steps < self.steps_at_once:
+    def take_step(self) -> bool:
+        if self.steps >= self.step_budget:
             self._renew(episodes=0)
-        return self._step_limit
+        return super().take_step()
 
-    @step_budget.setter
-    def step_budget(self, steps: float) -> None:
-        self._step_limit = steps
+    def take_steps(self, wanted: int) -> int:
+        if self.step_budget - self.steps < self.steps_at_once:
+            self._renew(episodes=0)
+        return super().take_steps(wanted)
 
     def start(self, wanted: int = 1) -> int:
-        if wanted and (self._spare_episodes < wanted or self.steps >= self._step_limit):
+        if wanted and (self._spare_episodes < wanted or self.steps >= self.step_budget):
             self._renew(wanted)
-        granted = min(wanted, self._spare_episodes) if self.steps < self._step_limit else 0
+        granted = min(wanted, self._spare_episodes) if self.steps < self.step_budget else 0
         self._spare_episodes -= granted
         self.started += granted
         return granted
@@ -108,7 +108,7 @@ class _BorrowingTally(Tally):
         wish = Amount(int(news.episodes * pace), int(news.steps * pace))
         need = Amount(episodes, self.steps_at_once)
         loan = self._borrow(Report(news, self.started - self.episodes, need, wish))
-        self._spare_episodes, self._step_limit = loan.episodes, self.steps + loan.steps
+        self._spare_episodes, self.step_budget = loan.episodes, self.steps + loan.steps
         self._lent_at = time.monotonic()
         # On a slow link, longer loans keep the time spent waiting for them small.
         self._loan_seconds = min(

@@ -5,6 +5,8 @@ from qport.training.workers.job import Amount, Report
 
 
 class Ledger:
+    """Who holds how much of the budget, and how much is left to lend."""
+
     def __init__(self, tally: Tally, workers: int) -> None:
         self._tally, self._workers = tally, workers
         # What each playing worker may use without asking, its running episodes included.

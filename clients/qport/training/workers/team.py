@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -11,8 +12,6 @@ from importlib.util import find_spec
 from itertools import count
 from queue import SimpleQueue
 from typing import Protocol
-
-import click
 
 from qport.errors import QportError
 from qport.formats.recording import check_unused
@@ -78,10 +77,12 @@ def _workplace(config: SessionConfig, workers: int) -> Iterator[Callable[[], Wor
 
 
 def _say(text: str) -> None:
-    click.echo(text, err=True)
+    print(text, file=sys.stderr, flush=True)
 
 
 class _Team:
+    """The workers of one run, each with a thread that passes its reports to the ledger."""
+
     def __init__(
         self, job: Job, tally: Tally, size: int, hire: Callable[[], Worker], connection: Connection
     ) -> None:

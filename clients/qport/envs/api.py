@@ -1,29 +1,33 @@
-"""For a Gymnasium environment, single or vector: hand it over, and qport runs the loop."""
+"""Hand over a Gymnasium environment, its id or a Game, and qport runs the loop."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Unpack
 
 from gymnasium.vector import VectorEnv
 
+from qport.envs.by_id import gym_features, gym_game
 from qport.errors import QportError
 from qport.rpc.connection import PATIENCE, Connection
 from qport.rpc.session import Session, SessionConfig
 from qport.schema.settings import Features, Settings, features_from_wire
-from qport.training.loop import AnyEnv, AnyVectorEnv, play
-from qport.training.spaces import actions_of, features_of
+from qport.training.game import Game
+from qport.training.loop import play
+from qport.training.spaces import Actions, AnyEnv, AnyVectorEnv
 from qport.training.tally import Summary, Tally
 from qport_api.v1.tables_pb2 import GetTableRequest
 
 
 def train(
-    env: AnyEnv | AnyVectorEnv,
+    env: AnyEnv | AnyVectorEnv | Game | str,
     table: str,
     *,
     episodes: int | None = None,
     steps: int | None = None,
     features: Features | None = None,
+    bins: str | int | None = None,
     actions: Sequence[str] | None = None,
     figures: Collection[str] = (),
     local: bool = False,
@@ -34,20 +38,31 @@ def train(
 ) -> Summary:
     """Create or join the table, and train it for a number of `episodes` or `steps`.
 
-    Features and actions come from the environment's spaces unless they are given. `figures` are
-    keys of `info` to chart for each episode. The other arguments are those of `Agent`.
+    Features and actions are those that `qport gym` would give the environment, with `bins` for
+    its --bins, unless they are given. `figures` are keys of `info` to chart for each episode. The
+    other arguments are those of `Agent`.
     """
+    rules, learner = None if bins is None else str(bins), settings.get("learner")
+    if rules and (features is not None or isinstance(env, Game)):
+        raise QportError("The features are given, and bins would make others. Leave out `bins`.")
+    if isinstance(env, str):
+        env = gym_game(env, bins=rules, features=features, learner=learner, steps=steps)
+    if isinstance(env, Game):
+        if episodes is None and steps is None:
+            episodes, steps = env.episodes, env.steps
+        features = env.features if features is None else features
+        actions, defaults = actions or env.actions, env.defaults_for(learner)
+    else:
+        actions, defaults = actions or Actions(env).names, Settings()
+        features = gym_features(env, rules, learner) if features is None else features
     if episodes is None and steps is None:
         raise QportError("Say how long to train: pass episodes=... or steps=...")
-    if features is None:
-        features = features_of(
-            env.single_observation_space if isinstance(env, VectorEnv) else env.observation_space
-        )
     config = SessionConfig(
         table=table,
         features=features,
-        actions=actions or _actions(env),
+        actions=actions,
         settings=settings,
+        defaults=defaults,
         game=_name(env),
         local=local,
         record=Path(record) if record else None,
@@ -58,7 +73,7 @@ def train(
 
 
 def evaluate(
-    env: AnyEnv | AnyVectorEnv,
+    env: AnyEnv | AnyVectorEnv | Game | str,
     table: str,
     *,
     episodes: int = 100,
@@ -69,9 +84,12 @@ def evaluate(
     """Play a trained table's policy, without exploring or learning."""
     with Connection(server) as connection:
         found = connection.call(connection.tables.GetTable, GetTableRequest(table=table)).table
+    features = features_from_wire(found.features)
+    if isinstance(env, str):
+        env = gym_game(env, features=features)
     config = SessionConfig(
         table=table,
-        features=features_from_wire(found.features),
+        features=features,
         actions=list(found.actions),
         settings=Settings() if seed is None else Settings(seed=seed),
         game=_name(env),
@@ -82,26 +100,24 @@ def evaluate(
 
 
 def _play(
-    env: AnyEnv | AnyVectorEnv, config: SessionConfig, tally: Tally, figures: Collection[str]
+    env: AnyEnv | AnyVectorEnv | Game, config: SessionConfig, tally: Tally, figures: Collection[str]
 ) -> Summary:
-    if len(config.actions) != len(_actions(env)):
-        raise QportError(
-            f"There are {len(config.actions)} actions ({', '.join(config.actions)}), but the "
-            f"environment has {len(_actions(env))}. Give one name for each."
-        )
+    if isinstance(env, Game):
+        charted = {name: name for name in figures} | dict(env.figures)
+        replace(env, figures=charted, games=1 if config.local else env.games).play(config, tally)
+        return tally.summary()
     if config.local and isinstance(env, VectorEnv):
         raise QportError(
             "A vector environment cannot act locally, and is faster without: its games share each "
             "round trip. Leave out local=True."
         )
+    Actions(env).check_names(config.actions)
     with Session(config) as session:
         play([env], session, tally, figures)  # type: ignore[arg-type]
     return tally.summary()
 
 
-def _actions(env: AnyEnv | AnyVectorEnv) -> list[str]:
-    return actions_of(env.single_action_space if isinstance(env, VectorEnv) else env.action_space)
-
-
-def _name(env: AnyEnv | AnyVectorEnv) -> str:
+def _name(env: AnyEnv | AnyVectorEnv | Game) -> str:
+    if isinstance(env, Game):
+        return env.name
     return env.spec.id if env.spec else type(env.unwrapped).__name__
