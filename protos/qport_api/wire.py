@@ -5,6 +5,7 @@ import ipaddress
 from qport_api import limits
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
+DEFAULT_WEB_ADDRESS = "127.0.0.1:8052"
 
 _SIZES = [
     ("grpc.max_receive_message_length", limits.MESSAGE_BYTES),

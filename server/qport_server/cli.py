@@ -15,6 +15,8 @@ import click
 
 from qport_api import wire
 from qport_server.capacity import Capacity
+from qport_server.doors.origins import read_origin
+from qport_server.startup.ports import Addresses, ListenError
 from qport_server.storage.folder import DataFolder, FolderError
 
 
@@ -45,12 +47,40 @@ def _read_host(text: str) -> str:
     )
 
 
+def _check_address(address: str, flag: str, secure: bool) -> None:
+    try:
+        loopback = wire.is_loopback(address)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint=flag) from None
+    if not (loopback or secure):
+        raise click.UsageError(
+            f"{address} is not a loopback address, so it needs TLS and a token. To get both, "
+            "add --secure with the name or IP address by which clients reach this machine, "
+            f"as in --secure {socket.gethostname()}."
+        )
+
+
 @click.command(context_settings={"show_default": True, "help_option_names": ["-h", "--help"]})
 @click.option(
     "--listen",
     default=wire.DEFAULT_ADDRESS,
     metavar="HOST:PORT",
     help="Where games connect. Port 0 picks a free one.",
+)
+@click.option(
+    "--web",
+    metavar="HOST:PORT",
+    help="Where Godot, Unity and browsers connect, by WebSocket. With the default --listen it is "
+    f"{wire.DEFAULT_WEB_ADDRESS}, and with another there is none unless this is given.",
+)
+@click.option(
+    "--allow-origin",
+    "origins",
+    type=read_origin,
+    multiple=True,
+    metavar="ORIGIN",
+    help="Let the pages of a site connect, as in https://games.example. Those on localhost always "
+    "may. Repeat it for several.",
 )
 @click.option(
     "--secure",
@@ -79,6 +109,8 @@ def _read_host(text: str) -> str:
 @click.version_option(package_name="qport")
 def main(
     listen: str,
+    web: str | None,
+    origins: tuple[str, ...],
     hosts: tuple[str, ...],
     data: Path,
     back_up: Path | None,
@@ -88,40 +120,30 @@ def main(
     """Host Q-tables that games in any language learn into."""
     logging.basicConfig(format="%(message)s")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-    try:
-        if not (wire.is_loopback(listen) or hosts):
-            raise click.UsageError(
-                f"{listen} is not a loopback address, so it needs TLS and a token. To get both, "
-                "add --secure with the name or IP address by which clients reach this machine, "
-                f"as in --secure {socket.gethostname()}."
-            )
-    except ValueError as error:
-        raise click.BadParameter(str(error), param_hint="--listen") from None
+    _check_address(listen, "--listen", bool(hosts))
+    if web is not None:
+        _check_address(web, "--web", bool(hosts))
     folder = DataFolder(data)
     try:
         if back_up:
             click.echo(f"Backed up to {back_up.resolve()} (tables: {folder.back_up(back_up)})")
             return
         folder.claim()
-        _serve(listen, hosts, folder, Capacity(**limits), stop_with_stdin)
+        _serve(Addresses(listen, web, origins, hosts), folder, Capacity(**limits), stop_with_stdin)
     except FolderError as error:
         raise click.ClickException(str(error)) from None
 
 
 def _serve(
-    listen: str,
-    hosts: tuple[str, ...],
-    folder: DataFolder,
-    capacity: Capacity,
-    stop_with_stdin: bool,
+    addresses: Addresses, folder: DataFolder, capacity: Capacity, stop_with_stdin: bool
 ) -> None:
     # Imported late, so that --help does not load the compiler.
     import asyncio
 
-    from qport_server.startup.serve import ListenError, serve
+    from qport_server.startup.serve import serve
 
     try:
         with suppress(KeyboardInterrupt):
-            asyncio.run(serve(listen, hosts, folder, capacity, stop_with_stdin))
+            asyncio.run(serve(addresses, folder, capacity, stop_with_stdin))
     except ListenError as error:
         raise click.ClickException(str(error)) from None

@@ -111,3 +111,4 @@ def test_thousands_of_unfinished_games_leave_the_last_finished_episodes_whole(se
         stream.step(features=[0] * 3000)
     [run] = server.runs(table)
     assert run.terminated[-1000:] == [1] * 900 + [0] * 100
+    assert sum(run.abandoned) == 3000

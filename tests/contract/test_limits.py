@@ -13,6 +13,7 @@ from qport_api.v1 import learner_pb2 as pb
 from qport_api.v1 import tables_pb2
 from qport_api.v1.learner_pb2_grpc import LearnerServiceStub
 from support.harness import Server, eventually, open_request, refusal
+from support.web import through
 
 COUNTING = {"actions": ["go"], "learning_rate": 1, "discount": 1}
 
@@ -35,9 +36,9 @@ def small_server(tmp_path_factory):
 
 
 @pytest.fixture
-def small(small_server):
+def small(small_server, door):
     small_server.open("t", **COUNTING)
-    yield small_server
+    yield through(door, small_server)
     for table in small_server.tables.ListTables(tables_pb2.ListTablesRequest()).tables:
         small_server.tables.DeleteTable(tables_pb2.DeleteTableRequest(table=table.name))
 
@@ -87,6 +88,7 @@ def test_a_resend_from_the_longest_idle_client_is_refused_once_it_is_forgotten(s
     assert small.values("t", 0) == [2]
 
 
+@pytest.mark.parametrize("door", ["grpc"])
 def test_an_agent_that_was_forgotten_while_paused_carries_on(small):
     with qport.Agent("t", features={"cell": 9}, actions=["go"], server=small.address) as agent:
         agent.act(0)
@@ -96,7 +98,7 @@ def test_an_agent_that_was_forgotten_while_paused_carries_on(small):
         agent.act(0, 1)
         agent.end(5)
     assert small.summary("t").transitions == 3
-    assert (7, 3) in zip(small.runs("t")[0].scores, small.runs("t")[0].steps, strict=True)
+    assert (list(small.runs("t")[0].scores), list(small.runs("t")[0].steps)) == ([7], [3])
 
 
 @pytest.mark.parametrize("streamed", [False, True])
@@ -125,6 +127,7 @@ def test_the_longest_idle_run_makes_way_for_a_new_one(small):
     assert small.summary("t").episodes == 4
 
 
+@pytest.mark.parametrize("door", ["grpc"])
 def test_eight_processes_updating_one_cell_lose_nothing(server, table):
     server.open(table, **COUNTING)
     script = f"""
@@ -146,6 +149,7 @@ for _ in range(100):
     assert server.values(table, 0) == [800]
 
 
+@pytest.mark.parametrize("door", ["grpc"])
 def test_a_thousand_streams_are_open_at_once_and_all_are_served(server, table):
     server.open(table, **COUNTING)
 
@@ -166,18 +170,14 @@ def test_a_thousand_streams_are_open_at_once_and_all_are_served(server, table):
     assert server.values(table, 0) == [1000]
 
 
+@pytest.mark.parametrize("door", ["grpc", "binary"])
 def test_a_client_that_stops_reading_stalls_only_itself(server, table):
     server.open(table, **COUNTING)
     request = pb.PlayRequest(table=table, features=[0] * 50_000)
     unread = server.learner.Play(request for _ in range(2_000))
-    counts = []
-
-    def stalled():
-        server.select(table, 0)
-        counts.append(server.summary(table).transitions)
-        return len(counts) > 50 and counts[-50] == counts[-1] > 0
-
-    eventually(stalled)
-    assert server.update(table, 1, 0, 1).value == 1
-    assert counts[-1] < 500 * 50_000
+    eventually(lambda: server.summary(table).transitions)
+    # Writers take turns, so a stream that was still served would keep up with these.
+    for count in range(1, 601):
+        assert server.update(table, 1, 0, 1, 1).value == count
+    assert server.summary(table).transitions < 300 * 50_000
     unread.cancel()

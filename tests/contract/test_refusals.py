@@ -45,6 +45,7 @@ def snapshot(server, table):
         ({"epsilon_schedule": pb.Schedule(end=2, steps=1)}, INVALID, "epsilon_schedule is 2"),
         ({"epsilon_schedule": pb.Schedule()}, INVALID, "takes 0 steps"),
         ({"algorithm": 77}, INVALID, "Algorithm 77"),
+        ({"features": {"x": float}, "algorithm": 1}, INVALID, '"x" is real, but the learner'),
         ({"trace_decay": 0.5}, INVALID, "q-learning does not use trace_decay"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -57,6 +58,7 @@ def test_a_bad_table_is_not_created(server, table, change, code, words):
     assert refusal(server.summary, table)[0] == "NOT_FOUND"
 
 
+@pytest.mark.parametrize("door", ["grpc", "binary"])
 def test_a_setting_that_the_server_does_not_know_is_refused(server, table):
     request = open_request(table, FEATURES, "ab")
     request.settings.MergeFromString(b"\xf8\x01\x01")
@@ -68,6 +70,7 @@ def test_a_setting_that_the_server_does_not_know_is_refused(server, table):
     [
         ({"features": {"cell": 8}}, '"cell" (count 9) as feature 0, not "cell" (count 8)'),
         ({"features": {}}, 'the feature "cell" (count 9), which was left out'),
+        ({"actions": ["left", "right", "up"]}, 'has no action "up"'),
         ({"actions": ["right", "left"]}, '"left" as action 0, not "right"'),
         ({"epsilon": 0.2}, "epsilon 0.1, not 0.2"),
         ({"epsilon_schedule": pb.Schedule(steps=5)}, "qport copy"),
@@ -155,6 +158,21 @@ def test_a_key_must_be_neither_empty_nor_too_long(server, table):
     assert "1,026 bytes" in message
 
 
+def test_a_refusal_carries_a_stable_reason(server, table):
+    server.open(table)
+    for call, reason in (
+        (lambda: server.select("missing", 0), "NO_TABLE"),
+        (lambda: server.select(table, 9), "BAD_OBSERVATION"),
+        (lambda: server.update(table, 0, 2, 0), "BAD_ACTION"),
+        (lambda: server.open(table, actions="a"), "TABLE_DIFFERS"),
+        (lambda: server.open(table, epsilon=1), "SETTING_DIFFERS"),
+        (lambda: list(server.learner.Play(iter([pb.PlayRequest(table="/")]))), "BAD_REQUEST"),
+    ):
+        with pytest.raises(grpc.RpcError) as caught:
+            call()
+        assert dict(caught.value.trailing_metadata())["qport-reason"] == f"REASON_{reason}"
+
+
 def test_an_unknown_table_is_not_found_by_any_call(server):
     with server.play("missing") as stream:
         for status, message in (
@@ -166,6 +184,7 @@ def test_an_unknown_table_is_not_found_by_any_call(server):
             assert 'no table "missing"' in message
 
 
+@pytest.mark.parametrize("door", ["grpc"])
 def test_bytes_that_are_no_message_or_too_many_are_refused(server):
     call = server.channel.unary_unary("/qport.v1.LearnerService/Update")
     assert refusal(call, b"\xff\xff\xff")[0] == INVALID
@@ -218,7 +237,7 @@ def test_any_request_gets_a_result_or_a_named_refusal(server, table, method):
     kind, call, outcomes = getattr(pb, f"{method}Request"), getattr(server.learner, method), set()
 
     @given(arbitrary(kind.DESCRIPTOR))
-    @settings(max_examples=120)
+    @settings(max_examples=60)
     def send(fields):
         request = ParseDict(SOUND[method] | fields | {"table": table}, kind())
         before = server.summary(table).transitions

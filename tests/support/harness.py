@@ -1,6 +1,7 @@
 """A real server process that tests can stop, kill and restart, and shorthand for talking to it."""
 
 import queue
+import re
 import subprocess
 import sys
 import time
@@ -16,14 +17,19 @@ from qport_api.v1 import learner_pb2_grpc, tables_pb2, tables_pb2_grpc
 class Server:
     def __init__(self, data, *flags):
         self.data, self.flags = data, flags
-        self.address = "127.0.0.1:0"
+        self.address = self.web_address = "127.0.0.1:0"
         self.log = data.with_name(data.name + ".log")
 
     def start(self):
         """Start on a free port, or again on the same one."""
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
-                [*server_command(self.address, self.data), *map(str, self.flags)],
+                [
+                    *server_command(self.address, self.data),
+                    "--web",
+                    self.web_address,
+                    *map(str, self.flags),
+                ],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -34,6 +40,7 @@ class Server:
             assert line, f"The server did not start: {self.log.read_text()}"
             self.greeting += line
         self.address = line.split()[2]
+        self.web_address = re.search(r"wss?://(\S+)/v1", self.greeting)[1]
         options = [*wire.CLIENT_OPTIONS, ("grpc.enable_http_proxy", 0)]
         self.channel = grpc.insecure_channel(self.address, options)
         self.learner = learner_pb2_grpc.LearnerServiceStub(self.channel)
@@ -58,6 +65,7 @@ class Server:
 
     def open(self, table, features=None, actions=("left", "right"), **settings):
         """Open a table. Features default to nine cells, and settings are those of the contract."""
+        settings.setdefault("seed", 1)
         features = {"cell": 9} if features is None else features
         return self.learner.OpenTable(open_request(table, features, actions, **settings))
 
@@ -124,15 +132,18 @@ def server_command(address, data):
 def open_request(table, features, actions, **settings):
     return pb.OpenTableRequest(
         table=table,
-        features=[
-            pb.Feature(name=name, count=kind)
-            if isinstance(kind, int)
-            else pb.Feature(name=name, bins=pb.Feature.Bins(edges=kind))
-            for name, kind in features.items()
-        ],
+        features=[feature(name, kind) for name, kind in features.items()],
         actions=actions,
         settings=pb.Settings(**settings),
     )
+
+
+def feature(name, kind):
+    if kind is float:
+        return pb.Feature(name=name, real=True)
+    if isinstance(kind, int):
+        return pb.Feature(name=name, count=kind)
+    return pb.Feature(name=name, bins=pb.Feature.Bins(edges=kind))
 
 
 def observation(state):

@@ -4,10 +4,12 @@ isort:skip_file
 LearnerService over a WebSocket at ws://HOST:PORT/v1, for engines and browsers without gRPC.
 
 A text message holds a WebRequest as protobuf JSON, and a binary one holds its bytes. Each gets
-one WebResponse in the same form, in order, and requests may be pipelined.
+one WebResponse in the same form, in order, and requests may be pipelined. JSON replies give
+their zeros and empty lists too.
 
 A connection's `play` requests are one Play stream, and its `learn` requests one Learn stream.
-Closing the connection with code 1000 ends them, and anything else breaks them.
+They end with the connection. The server answers a close only once it has recorded their
+unfinished episodes. It sends no pings, and never closes a connection for being idle.
 
 A `refusal` is what gRPC would give as a status. After one for a wrong token, an unreadable
 message, `play` or `learn`, the server reads no more: close the connection, and open another if

@@ -12,7 +12,6 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-import grpc
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -70,7 +69,8 @@ class Access:
                 "that folder to get new ones, and hand out the new invite."
             ) from None
         # Issued at every start, so that the hosts can change while old invites stay good.
-        self.credentials = _credentials([*hosts, "localhost", "127.0.0.1", "::1"], authority, key)
+        names = [*hosts, "localhost", "127.0.0.1", "::1"]
+        self.key_and_certificate = _issue(names, authority, key)
 
     def write_scripts(self, port: int) -> None:
         address = f"[{self._host}]:{port}" if ":" in self._host else f"{self._host}:{port}"
@@ -118,9 +118,9 @@ def _authority(key: ec.EllipticCurvePrivateKey) -> bytes:
     )
 
 
-def _credentials(
+def _issue(
     hosts: Sequence[str], authority: x509.Certificate, authority_key: ec.EllipticCurvePrivateKey
-) -> grpc.ServerCredentials:
+) -> tuple[bytes, bytes]:
     key = ec.generate_private_key(ec.SECP256R1())
     certificate = (
         _certificate(_name("qport server"), authority.subject, key)
@@ -128,7 +128,7 @@ def _credentials(
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), False)
         .sign(authority_key, hashes.SHA256())
     )
-    return grpc.ssl_server_credentials([(_pem(key), certificate.public_bytes(Encoding.PEM))])
+    return _pem(key), certificate.public_bytes(Encoding.PEM)
 
 
 def _certificate(

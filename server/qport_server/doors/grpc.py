@@ -1,25 +1,24 @@
-"""Connects a service's methods to gRPC, and turns their refusals into statuses.
+"""The gRPC door: every service, with the standard ones for health and reflection."""
 
-A method takes a request, or an async iterator of them, and the call's context. It returns a reply,
-or yields several. A reply may be a message or its bytes, as `qport_api.columns.pack` makes them.
-"""
-
-import hmac
-import re
+import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import aclosing, suppress
+from contextlib import aclosing, nullcontext, suppress
 from typing import Any, TypeAlias
 
 import grpc
-from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
 
-from qport_api.refusals import REASON_KEY, Refusal, invalid, past_limit
+from qport_api import wire
+from qport_api.refusals import REASON_KEY, Refusal
 from qport_api.v1.learner_pb2 import Reason
+from qport_server.services.calls import Call, Services, parse, serialize
 
-Context = grpc.aio.ServicerContext[Any, Any]
-Handler: TypeAlias = "grpc.RpcMethodHandler[Any, Any]"
+_Context = grpc.aio.ServicerContext[Any, Any]
+_Handler: TypeAlias = "grpc.RpcMethodHandler[Any, Any]"
 
 _HANDLER_KINDS: dict[tuple[bool, bool], Callable[..., Any]] = {
     (False, False): grpc.unary_unary_rpc_method_handler,
@@ -27,100 +26,102 @@ _HANDLER_KINDS: dict[tuple[bool, bool], Callable[..., Any]] = {
     (True, False): grpc.stream_unary_rpc_method_handler,
     (True, True): grpc.stream_stream_rpc_method_handler,
 }
+_GRACE_SECONDS = 0.2
 
 
-def _turning_away(cause: str) -> Handler:
-    async def handle(_: object, context: Context) -> None:
-        await context.abort(
-            grpc.StatusCode.UNAUTHENTICATED,
-            f"{cause} Nothing was read or changed. Set QPORT_TOKEN to the token in the server's "
-            "invite folder, as `source invite/env.sh` does.",
-        )
+class GrpcDoor(grpc.GenericRpcHandler):
+    """Frames calls for the services, and turns their refusals into statuses."""
 
-    return grpc.stream_stream_rpc_method_handler(handle)
-
-
-_NO_TOKEN = _turning_away("This server needs a token, and the call carried none.")
-_WRONG_TOKEN = _turning_away("The call's token is not this server's.")
-
-
-class Router(grpc.GenericRpcHandler):
-    """If there is a token, every call to the services added here must carry it."""
-
-    def __init__(self, max_streams: int, token: str | None) -> None:
-        self._max_streams, self._streams = max_streams, 0
-        self._authorization = f"Bearer {token}".encode() if token else None
-        self._handlers: dict[str, Handler] = {}
-
-    def add(self, service: ServiceDescriptor, implementation: object) -> None:
-        for method in service.methods:
-            answer = getattr(implementation, re.sub(r"\B([A-Z])", r"_\1", method.name).lower())
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._handlers: dict[str, _Handler] = {}
+        for method, answer in services.methods.items():
             kind = _HANDLER_KINDS[method.client_streaming, method.server_streaming]
-            path = f"/{service.full_name}/{method.name}"
-            self._handlers[path] = kind(self._handler(method, answer), None, _serialize)
+            path = f"/{method.containing_service.full_name}/{method.name}"
+            self._handlers[path] = kind(self._handler(method, answer), None, serialize)
+        # asyncio keeps only weak references to tasks.
+        self._endings: set[asyncio.Task[None]] = set()
+        self._health = health.aio.HealthServicer()
+        self._server = grpc.aio.server(handlers=[self], options=wire.SERVER_OPTIONS)
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
+        names = [*services.names, health.SERVICE_NAME, reflection.SERVICE_NAME]
+        reflection.enable_server_reflection(names, self._server)
 
-    def service(self, handler_call_details: grpc.HandlerCallDetails) -> "Handler | None":
+    def bind(self, address: str, key_and_certificate: tuple[bytes, bytes] | None) -> int:
+        """Take an address, with TLS if given its PEM files, and return the port."""
+        try:
+            if key_and_certificate:
+                credentials = grpc.ssl_server_credentials([key_and_certificate])
+                return self._server.add_secure_port(address, credentials)
+            return self._server.add_insecure_port(address)
+        except RuntimeError as error:
+            raise OSError(str(error)) from error
+
+    async def open(self) -> None:
+        for name in self._services.names:
+            await self._health.set(name, health_pb2.HealthCheckResponse.SERVING)
+        await self._server.start()
+
+    async def shut(self) -> None:
+        await self._health.enter_graceful_shutdown()
+        await self._server.stop(_GRACE_SECONDS)
+
+    def service(self, handler_call_details: grpc.HandlerCallDetails) -> "_Handler | None":
         """gRPC asks this for each call, before it reads the request."""
         handler = self._handlers.get(handler_call_details.method)
-        if handler is None or self._authorization is None:
-            return handler
-        given = dict(handler_call_details.invocation_metadata or ()).get("authorization")
-        if not isinstance(given, str):
-            return _NO_TOKEN
-        return handler if hmac.compare_digest(given.encode(), self._authorization) else _WRONG_TOKEN
+        if handler is not None and self._services.needs_token:
+            given = dict(handler_call_details.invocation_metadata or ()).get("authorization", "")
+            try:
+                self._services.check_token(str(given).removeprefix("Bearer "))
+            except Refusal as refusal:
+                return _turning_away(refusal)
+        return handler
 
     def _handler(self, method: MethodDescriptor, answer: Callable[..., Any]) -> Callable[..., Any]:
         kind = GetMessageClass(method.input_type)
         is_stream = method.client_streaming or method.server_streaming
 
-        async def handle(data: bytes, context: Context) -> Any:
-            self._streams += is_stream
+        async def handle(data: bytes, context: _Context) -> Any:
+            call = Call(context.peer, lambda refusal: self._end(context, refusal))
             try:
-                if is_stream and self._streams > self._max_streams:
-                    raise past_limit(
-                        f"The server has {self._max_streams:,} streams open, which is its limit. "
-                        "Put many games on one stream, or raise the server's --max-streams."
-                    )
-                request = (
-                    _requests(kind, context) if method.client_streaming else _parse(kind, data)
-                )
-                if not method.server_streaming:
-                    return await answer(request, context)
-                async with aclosing(answer(request, context)) as replies:
-                    async for reply in replies:
-                        await context.write(reply)
+                with self._services.open_stream() if is_stream else nullcontext():
+                    given = _read(kind, context) if method.client_streaming else parse(kind, data)
+                    if not method.server_streaming:
+                        return await answer(given, call)
+                    async with aclosing(answer(given, call)) as replies:
+                        async for reply in replies:
+                            await context.write(reply)
             except Refusal as refusal:
-                with suppress(
-                    grpc.aio.UsageError
-                ):  # Deleting its table has ended the call already.
-                    await context.abort(
-                        grpc.StatusCode[refusal.code],
-                        str(refusal),
-                        ((REASON_KEY, Reason.Name(refusal.reason)),),
-                    )
+                with suppress(grpc.aio.UsageError):  # `end` has ended the call already.
+                    await _abort(context, refusal)
             except grpc.aio.InternalError:
                 pass  # The client left while a reply was being written.
-            finally:
-                self._streams -= is_stream
 
         return handle
 
+    def _end(self, context: _Context, refusal: Refusal) -> None:
+        async def abort() -> None:
+            with suppress(grpc.aio.BaseError):  # gRPC's abort always raises.
+                await _abort(context, refusal)
 
-async def _requests(kind: type[Message], context: Context) -> AsyncIterator[Message]:
-    # The next request is read only once this one is answered, which is what pushes back.
+        task = asyncio.create_task(abort())
+        self._endings.add(task)
+        task.add_done_callback(self._endings.discard)
+
+
+async def _read(kind: type[Message], context: _Context) -> AsyncIterator[Message]:
+    # The next request is read only once this one is answered, which is the backpressure.
     while (data := await context.read()) is not grpc.aio.EOF:
-        yield _parse(kind, data)
+        yield parse(kind, data)
 
 
-def _parse(kind: type[Message], data: bytes) -> Message:
-    try:
-        return kind.FromString(data)
-    except DecodeError:
-        raise invalid(
-            f"The {len(data):,} bytes sent are not a {kind.DESCRIPTOR.full_name}. "
-            "Generate the client from this server's protos."
-        ) from None
+def _turning_away(refusal: Refusal) -> _Handler:
+    async def handle(_: object, context: _Context) -> None:
+        await _abort(context, refusal)
+
+    return grpc.stream_stream_rpc_method_handler(handle)
 
 
-def _serialize(reply: Message | bytes) -> bytes:
-    return reply if isinstance(reply, bytes) else reply.SerializeToString()
+async def _abort(context: _Context, refusal: Refusal) -> None:
+    metadata = ((REASON_KEY, Reason.Name(refusal.reason)),)
+    await context.abort(grpc.StatusCode[refusal.code], str(refusal), metadata)

@@ -26,7 +26,6 @@ class Catalog:
     def __init__(self, folder: DataFolder, capacity: Capacity) -> None:
         self.capacity = capacity
         self.hosts: dict[str, Host] = {}
-        self.stopping = False
         self._folder = folder
         self._damaged: dict[str, str] = {}
         self._naming = asyncio.Lock()

@@ -1,1 +1,1 @@
-"""gRPC in, errors out. Each service has one method for each call, named in snake case."""
+"""Requests in, replies or refusals out. Each call is a method, named in snake case."""

@@ -1,20 +1,16 @@
 """LearnerService: the calls that games make."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any
-
-import grpc
 
 from qport_api.columns import pack
-from qport_api.refusals import REASON_KEY, Refusal
+from qport_api.refusals import Refusal
 from qport_api.v1 import learner_pb2 as pb
-from qport_api.v1.learner_pb2 import Reason
-from qport_server.doors.grpc import Context
 from qport_server.hosting.catalog import Catalog
 from qport_server.hosting.writer import Host, OpenStream
+from qport_server.services.calls import Call
 from qport_server.steps.decode import read_run
 from qport_server.steps.follow import Follower
 from qport_server.steps.learn import teach, update
@@ -26,12 +22,12 @@ from qport_server.table.table import Table
 
 
 class LearnerService:
+    """Finds the table of each call, and has its host run the step."""
+
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
-        # asyncio keeps only weak references to tasks.
-        self.chores: set[asyncio.Task[None]] = set()
 
-    async def open_table(self, request: pb.OpenTableRequest, _: Context) -> pb.OpenTableResponse:
+    async def open_table(self, request: pb.OpenTableRequest, _: Call) -> pb.OpenTableResponse:
         specs.check_request(request)
         created = False
         if request.table not in self._catalog.hosts and not request.must_exist:
@@ -50,15 +46,15 @@ class LearnerService:
         return await self._catalog[request.table].write(join)
 
     async def select_action(
-        self, request: pb.SelectActionRequest, _: Context
+        self, request: pb.SelectActionRequest, _: Call
     ) -> pb.SelectActionResponse:
         return await self._catalog[request.table].run(partial(select_action, request=request))
 
-    async def update(self, request: pb.UpdateRequest, _: Context) -> pb.UpdateResponse:
+    async def update(self, request: pb.UpdateRequest, _: Call) -> pb.UpdateResponse:
         return await self._catalog[request.table].write(partial(update, request=request))
 
     async def play(
-        self, requests: AsyncIterator[pb.PlayRequest], context: Context
+        self, requests: AsyncIterator[pb.PlayRequest], call: Call
     ) -> AsyncIterator[bytes]:
         if (request := await anext(requests, None)) is None:
             return
@@ -71,7 +67,7 @@ class LearnerService:
             return playing.step(request)
 
         try:
-            with self._visiting(host, playing.run, context) as stream:
+            with _listed(host, playing.run, call) as stream:
                 while request is not None:
                     entries = len(request.features) // width or len(request.keys)
                     yield await host.write(partial(step, request), entries)
@@ -79,10 +75,10 @@ class LearnerService:
                     stream.entries += entries
                     request = await anext(requests, None)
         finally:
-            await asyncio.shield(self._start(_abandon(host, playing)))
+            await _abandon(host, playing)
 
     async def learn(
-        self, requests: AsyncIterator[pb.LearnRequest], context: Context
+        self, requests: AsyncIterator[pb.LearnRequest], call: Call
     ) -> AsyncIterator[bytes]:
         if (request := await anext(requests, None)) is None:
             return
@@ -100,7 +96,7 @@ class LearnerService:
             teach(table, request, run)
 
         try:
-            with self._visiting(host, run, context) as stream:
+            with _listed(host, run, call) as stream:
                 while request is not None:
                     await host.write(partial(step, request), len(request.actions))
                     yield await host.run(reply)
@@ -111,36 +107,24 @@ class LearnerService:
             if follower:
                 follower.close()
 
-    @contextmanager
-    def _visiting(self, host: Host, run: RunLabel, context: Context) -> Iterator[OpenStream]:
-        def end(refusal: Refusal) -> None:
-            self._start(_abort(context, refusal))
 
-        stream = OpenStream(context.peer(), run.game, run.evaluation, end)
-        host.streams.add(stream)
-        try:
-            yield stream
-        finally:
-            host.streams.remove(stream)
-
-    def _start(self, chore: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(chore)
-        self.chores.add(task)
-        task.add_done_callback(self.chores.discard)
-        return task
+@contextmanager
+def _listed(host: Host, run: RunLabel, call: Call) -> Iterator[OpenStream]:
+    stream = OpenStream(call.peer(), run.game, run.evaluation, call.end)
+    host.streams.add(stream)
+    try:
+        yield stream
+    finally:
+        host.streams.remove(stream)
 
 
 async def _abandon(host: Host, playing: PlayStream) -> None:
+    job = host.write(lambda table: playing.close() if table is playing.table else None)
+    recording = asyncio.ensure_future(job)
+    # The call is cancelled when its client leaves, perhaps while this waits for the table.
+    while not recording.done():
+        with suppress(asyncio.CancelledError):
+            await asyncio.wait([recording])
     # The table may be deleted or its disk full, and there is nobody left to tell.
     with suppress(Refusal):
-        await host.write(lambda table: playing.close() if table is playing.table else None)
-
-
-async def _abort(context: Context, refusal: Refusal) -> None:
-    """End a stream that is waiting for its client. gRPC's abort always raises."""
-    with suppress(grpc.aio.BaseError):
-        await context.abort(
-            grpc.StatusCode[refusal.code],
-            str(refusal),
-            ((REASON_KEY, Reason.Name(refusal.reason)),),
-        )
+        recording.result()

@@ -9,8 +9,8 @@ from qport_api.columns import pack
 from qport_api.refusals import Refusal, invalid, past_limit
 from qport_api.v1 import snapshots_pb2 as pb
 from qport_api.v1.learner_pb2 import REASON_TABLE_EXISTS
-from qport_server.doors.grpc import Context
 from qport_server.hosting.catalog import Catalog
+from qport_server.services.calls import Call
 from qport_server.snapshots import import_
 from qport_server.snapshots.export import Snapshot
 from qport_server.table.table import Table
@@ -24,7 +24,7 @@ class SnapshotService:
         self._places = asyncio.Semaphore(_SNAPSHOTS)
 
     async def export_table(
-        self, request: pb.ExportTableRequest, _: Context
+        self, request: pb.ExportTableRequest, _: Call
     ) -> AsyncIterator[pb.ExportTableResponse | bytes]:
         async with self._place():
             take = partial(Snapshot, states_only=request.states_only)
@@ -34,7 +34,7 @@ class SnapshotService:
                 yield pack(pb.ExportTableResponse, part=part)
 
     async def import_table(
-        self, requests: AsyncIterator[pb.ImportTableRequest], _: Context
+        self, requests: AsyncIterator[pb.ImportTableRequest], _: Call
     ) -> pb.ImportTableResponse:
         request = await anext(requests, pb.ImportTableRequest())
         if not request.part.HasField("head"):
@@ -52,7 +52,7 @@ class SnapshotService:
             await self._add(await asyncio.to_thread(builder.finish))
         return pb.ImportTableResponse()
 
-    async def copy_table(self, request: pb.CopyTableRequest, _: Context) -> pb.CopyTableResponse:
+    async def copy_table(self, request: pb.CopyTableRequest, _: Call) -> pb.CopyTableResponse:
         host, capacity = self._catalog[request.table], self._catalog.capacity
         self._check_free(request.new_table)
         async with self._place():

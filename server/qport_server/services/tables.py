@@ -7,12 +7,12 @@ from functools import partial
 
 from qport_api.refusals import Refusal
 from qport_api.v1 import tables_pb2 as pb
-from qport_server.doors.grpc import Context
 from qport_server.hosting.catalog import Catalog
 from qport_server.hosting.writer import Host
 from qport_server.inspection import diagnosis, episodes, policy_map, states
 from qport_server.inspection.scan import give_way
 from qport_server.learners.tabular import TabularLearner
+from qport_server.services.calls import Call
 from qport_server.table.history import RunHistory
 from qport_server.table.table import Table
 
@@ -23,7 +23,7 @@ class TableService:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
 
-    async def list_tables(self, request: pb.ListTablesRequest, _: Context) -> pb.ListTablesResponse:
+    async def list_tables(self, request: pb.ListTablesRequest, _: Call) -> pb.ListTablesResponse:
         hosts = [host for _, host in sorted(self._catalog.hosts.items())]
         if not request.scores:
             return pb.ListTablesResponse(tables=map(_summary, hosts))
@@ -34,14 +34,14 @@ class TableService:
             await asyncio.sleep(0)
         return reply
 
-    async def get_table(self, request: pb.GetTableRequest, _: Context) -> pb.GetTableResponse:
+    async def get_table(self, request: pb.GetTableRequest, _: Call) -> pb.GetTableResponse:
         host = self._catalog[request.table]
         summary = await _summary_with_score(host)
         summary.features.extend(host.table.spec.features)
         summary.actions.extend(host.table.spec.actions)
         return pb.GetTableResponse(table=summary)
 
-    async def list_runs(self, request: pb.ListRunsRequest, _: Context) -> pb.ListRunsResponse:
+    async def list_runs(self, request: pb.ListRunsRequest, _: Call) -> pb.ListRunsResponse:
         def job(runs: list[RunHistory], _: Table) -> None:
             reply.runs.extend(map(episodes.summarize_run, runs))
 
@@ -52,9 +52,7 @@ class TableService:
             await give_way()
         return reply
 
-    async def list_episodes(
-        self, request: pb.ListEpisodesRequest, _: Context
-    ) -> AsyncIterator[bytes]:
+    async def list_episodes(self, request: pb.ListEpisodesRequest, _: Call) -> AsyncIterator[bytes]:
         def job(run: RunHistory, _: Table) -> bytes:
             return episodes.pack_episodes(run)
 
@@ -63,18 +61,16 @@ class TableService:
             if not wanted or run.number in wanted:
                 yield await host.run(partial(job, run))
 
-    async def list_states(self, request: pb.ListStatesRequest, _: Context) -> bytes:
+    async def list_states(self, request: pb.ListStatesRequest, _: Call) -> bytes:
         return await states.list_states(self._catalog[request.table], request)
 
-    async def map_policy(self, request: pb.MapPolicyRequest, _: Context) -> bytes:
+    async def map_policy(self, request: pb.MapPolicyRequest, _: Call) -> bytes:
         return await policy_map.map_policy(self._catalog[request.table], request)
 
-    async def diagnose(self, request: pb.DiagnoseRequest, _: Context) -> pb.DiagnoseResponse:
+    async def diagnose(self, request: pb.DiagnoseRequest, _: Call) -> pb.DiagnoseResponse:
         return await diagnosis.diagnose(self._catalog[request.table])
 
-    async def delete_table(
-        self, request: pb.DeleteTableRequest, _: Context
-    ) -> pb.DeleteTableResponse:
+    async def delete_table(self, request: pb.DeleteTableRequest, _: Call) -> pb.DeleteTableResponse:
         await self._catalog.delete(request.table)
         return pb.DeleteTableResponse()
 

@@ -1,78 +1,54 @@
-"""Starts the gRPC server, and stops it cleanly."""
+"""Opens the doors, and shuts them cleanly."""
 
 import asyncio
 import gc
+import logging
 import signal
 import sys
 import threading
-from collections.abc import Sequence
 from contextlib import suppress
-
-import grpc
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha import reflection
 
 from qport_api import wire
 from qport_api.v1 import learner_pb2, snapshots_pb2, tables_pb2
 from qport_server.capacity import Capacity
-from qport_server.doors.grpc import Router
+from qport_server.doors.grpc import GrpcDoor
+from qport_server.doors.websocket import PATH, WebDoor
 from qport_server.hosting.catalog import Catalog
+from qport_server.services.calls import Services
 from qport_server.services.learner import LearnerService
 from qport_server.services.snapshots import SnapshotService
 from qport_server.services.tables import TableService
+from qport_server.startup.ports import Addresses, ListenError, listen_on
 from qport_server.startup.warm_up import warm_up
 from qport_server.storage.folder import DataFolder
 
-
-class ListenError(Exception):
-    pass
+log = logging.getLogger(__name__)
 
 
 async def serve(
-    listen: str, hosts: Sequence[str], folder: DataFolder, capacity: Capacity, stop_with_stdin: bool
+    addresses: Addresses, folder: DataFolder, capacity: Capacity, stop_with_stdin: bool
 ) -> None:
-    """If `hosts` names this machine for others, then every client needs TLS and the token."""
     _allow_many_files()
     access = None
-    if hosts:
+    if addresses.hosts:
+        # Imported late, since most servers need no cryptography.
         from qport_server.doors.access import Access
 
-        access = Access(folder.path, hosts)
+        access = Access(folder.path, addresses.hosts)
+    tls = access.key_and_certificate if access else None
     catalog = Catalog(folder, capacity)
     print(f"Data folder: {folder.path} (tables: {len(catalog.hosts)})", flush=True)
     warm_up()
     # What is loaded by now stays for good, and walking it would pause every game.
     gc.freeze()
 
-    server = grpc.aio.server(options=wire.SERVER_OPTIONS)
-    learner = LearnerService(catalog)
-    services = {
-        learner_pb2.DESCRIPTOR.services_by_name["LearnerService"]: learner,
-        snapshots_pb2.DESCRIPTOR.services_by_name["SnapshotService"]: SnapshotService(catalog),
-        tables_pb2.DESCRIPTOR.services_by_name["TableService"]: TableService(catalog),
-    }
-    router = Router(capacity.streams, access.token if access else None)
-    for descriptor, implementation in services.items():
-        router.add(descriptor, implementation)
-    server.add_generic_rpc_handlers([router])
-    names = [descriptor.full_name for descriptor in services]
-    checks = health.aio.HealthServicer()
-    health_pb2_grpc.add_HealthServicer_to_server(checks, server)
-    for name in names:
-        await checks.set(name, health_pb2.HealthCheckResponse.SERVING)
-    reflection.enable_server_reflection(
-        [*names, health.SERVICE_NAME, reflection.SERVICE_NAME], server
-    )
+    services = _services(catalog, access.token if access else None)
+    grpc_door, web_door = GrpcDoor(services), WebDoor(services, addresses.origins)
     try:
-        if access:
-            port = server.add_secure_port(listen, access.credentials)
-        else:
-            port = server.add_insecure_port(listen)
-    except RuntimeError:
-        raise ListenError(
-            f"Cannot listen on {listen}: the port is taken, or the address is not this machine's. "
-            "Stop the other server, or pass another --listen."
-        ) from None
+        port = grpc_door.bind(addresses.listen, tls)
+    except OSError:
+        raise ListenError(addresses.listen, "--listen") from None
+    await _open_web_door(web_door, addresses, tls)
     if access:
         access.write_scripts(port)
         print(
@@ -81,18 +57,43 @@ async def serve(
         )
 
     stop = _stop_request(stop_with_stdin)
-    await server.start()
+    await grpc_door.open()
     syncing = asyncio.create_task(catalog.keep_synced())
-    print(f"Listening on {listen.rpartition(':')[0]}:{port}", flush=True)
+    print(f"Listening on {addresses.listen.rpartition(':')[0]}:{port}", flush=True)
     await stop.wait()
 
-    catalog.stopping = True
-    await checks.enter_graceful_shutdown()
-    await server.stop(grace=0.2)
-    await asyncio.sleep(0.01)  # Lets the cancelled streams start recording their episodes.
-    await asyncio.gather(*learner.chores)
+    await asyncio.gather(grpc_door.shut(), web_door.shut())
+    await services.streams_ended()
     syncing.cancel()
     await catalog.close()
+
+
+def _services(catalog: Catalog, token: str | None) -> Services:
+    implementations = {
+        learner_pb2.DESCRIPTOR.services_by_name["LearnerService"]: LearnerService(catalog),
+        snapshots_pb2.DESCRIPTOR.services_by_name["SnapshotService"]: SnapshotService(catalog),
+        tables_pb2.DESCRIPTOR.services_by_name["TableService"]: TableService(catalog),
+    }
+    return Services(implementations, catalog.capacity.streams, token)
+
+
+async def _open_web_door(
+    door: WebDoor, addresses: Addresses, tls: tuple[bytes, bytes] | None
+) -> None:
+    if not addresses.web and addresses.listen != wire.DEFAULT_ADDRESS:
+        return
+    address = addresses.web or wire.DEFAULT_WEB_ADDRESS
+    try:
+        sockets = listen_on(address)
+    except OSError:
+        if addresses.web:
+            raise ListenError(address, "--web") from None
+        # Nobody asked for it, so games on gRPC are still served.
+        log.warning("The WebSocket door stays shut. %s", ListenError(address, "--web"))
+        return
+    await door.open(sockets, tls)
+    host, port = address.rpartition(":")[0], sockets[0].getsockname()[1]
+    print(f"Engines and browsers connect to {'wss' if tls else 'ws'}://{host}:{port}{PATH}")
 
 
 def _stop_request(stop_with_stdin: bool) -> asyncio.Event:

@@ -90,6 +90,8 @@ class PlayStream:
         table, client = self.table, self._client
         if not self._requests or (client and not table.interruptions.release(client, self)):
             return
+        if client and client not in table.stamps:
+            return  # It was forgotten, and resumes them under a new id.
         episodes, _ = self._running.abandon(keep=0)
         table.record(episodes, self.run, {})
         if client and len(episodes):

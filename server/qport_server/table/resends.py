@@ -24,6 +24,9 @@ class Stamps:
         self._rows: OrderedDict[int, int] = OrderedDict(zip(clients, order.tolist(), strict=True))
         self._clock = int(self._array.used[:, _HEARD].max(initial=0))
 
+    def __contains__(self, client: int) -> bool:
+        return client in self._rows
+
     def register(self) -> int:
         """Return a new client id. Only the server makes them, so a forgotten one never passes."""
         if len(self._rows) >= self._limit:
