@@ -86,8 +86,8 @@ class TabularLearner(Learner):
         return self._layer(observations, self.explores_by if exploring else VALUES)
 
     def unfamiliar(self, observations: Observations) -> Bools:
-        visits: Floats = self._layer(observations, VISITS).sum(axis=1)
-        return (visits == 0) & observations.present
+        unvisited: Bools = self._layer(observations, VISITS).sum(axis=1) == 0
+        return unvisited & observations.present
 
     def add_states(self, codes: Words, wanted: Bools) -> Ints:
         """Return the number of each wanted state, and give one to those that are new."""
