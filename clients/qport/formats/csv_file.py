@@ -1,8 +1,10 @@
 """Reads a CSV file as people and spreadsheets save it, and says where a cell is wrong."""
 
+import codecs
 import csv
 import re
-from collections.abc import Callable
+import unicodedata
+from collections.abc import Callable, Collection
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -16,6 +18,12 @@ from qport_api.columns import Bools, Floats, Ints
 
 Value = TypeVar("Value")
 
+# A header is the first line that has one of each.
+ACTION = ("action", "actions", "act", "a", "a_t", "action_taken", "action_id", "move")
+REWARD = ("reward", "rewards", "rew", "r", "r_t", "r_t+1")
+TRUE = frozenset({"true", "t", "yes", "y", "1"})
+FALSE = frozenset({"false", "f", "no", "n", "0"})
+
 _TITLE_LINES = 50
 _HEADER_BYTES = 2**20
 _COLUMNS = 20_000
@@ -24,15 +32,16 @@ _MAYBE_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _MARKS = {".": "point", ",": "comma"}
 
 
-class Sheet:
+class CsvFile:
     """The rows below the header, without the empty ones. Columns are known by their position."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, ignored: Collection[str] = ()) -> None:
         self.path = path
-        self.used: set[int] = set()
+        # Each column that has been found, with the first of the names that it was found by.
+        self._roles: dict[int, str] = {}
         try:
-            data, self.torn = _without_torn_row(path.read_bytes())
-            text = data.decode("utf-8-sig")
+            data, self.torn = _without_torn_row(path.read_bytes().removeprefix(codecs.BOM_UTF8))
+            text = data.decode()
         except OSError as error:
             raise QportError(f"Cannot read {path}: {error.strerror or error}.") from None
         except UnicodeDecodeError as error:
@@ -41,35 +50,49 @@ class Sheet:
         self._newline = "\n" if "\n" in text else "\r"
         self._header_line, self._separator, self._header = self._find_header(text)
         self.names = [unmarked(name.strip()) for name in self._header]
+        self._columns: dict[str, list[int]] = {}
+        for column, name in enumerate(self.names):
+            if name and plain(name) not in map(plain, ignored):
+                self._columns.setdefault(plain(name), []).append(column)
         self._cells = self._read_cells(text)
+        self._drop_headers_and_empty_rows()
         if not len(self._cells):
             raise self.refusal("It has no rows below its header. Record some play first.")
         width = len(self.names)
-        for row in self._cells[str(width)].str.strip_chars().ne("").arg_true():
-            raise self.fault(
-                row,
-                width,
-                f"the header has only {width} columns. Remove the cell, or put quotes around the "
-                "one that holds the separator",
-            )
+        self.check(
+            width,
+            self._cells[str(width)].str.strip_chars().ne("").fill_null(False).to_numpy(),
+            f"the header has only {width} columns. Remove the cell, or put quotes around the one "
+            "that holds the separator",
+        )
 
     def __len__(self) -> int:
         return len(self._cells)
 
+    def has(self, *names: str) -> bool:
+        return bool(self._candidates(names))
+
     def find(self, *names: str) -> int | None:
-        """Return the column with the first of these names that the header has, and mark it used."""
-        for name in names:
-            found = self._columns.get(plain(name), [])
-            found = [column for column in found if self.names[column] == name] or found
-            if len(found) > 1:
-                raise self.refusal(
-                    f"Columns {found[0] + 1} and {found[1] + 1} are both named {name!r}. Rename "
-                    "or remove one."
-                )
-            if found:
-                self.used.add(found[0])
-                return found[0]
-        return None
+        """Take the column with the first name, or else the one free column with any of the rest."""
+        found = self._candidates(names)
+        if len(found) > 1:
+            first, second = (self.names[column] for column in found[:2])
+            both = (
+                f"named {first!r}" if first == second else f"{names[0]!r}: {first!r} and {second!r}"
+            )
+            raise self.refusal(
+                f"Columns {found[0] + 1} and {found[1] + 1} are both {both}. Rename or remove one."
+            )
+        if not found:
+            return None
+        self._roles[found[0]] = names[0]
+        return found[0]
+
+    def unused(self) -> list[int]:
+        """Return the columns that have a name, and are neither taken nor ignored."""
+        return sorted(
+            {column for same in self._columns.values() for column in same} - {*self._roles}
+        )
 
     def require(self, purpose: str, *names: str) -> int:
         if (column := self.find(*names)) is None:
@@ -127,12 +150,11 @@ class Sheet:
     def refusal(self, message: str) -> QportError:
         return QportError(f"{self.path}: {message} Nothing was learned.")
 
-    @cached_property
-    def _columns(self) -> dict[str, list[int]]:
-        columns: dict[str, list[int]] = {}
-        for column, name in enumerate(self.names):
-            columns.setdefault(plain(name), []).append(column)
-        return columns
+    def _candidates(self, names: tuple[str, ...]) -> list[int]:
+        if first := self._columns.get(plain(names[0])):
+            return [column for column in first if self.names[column] == names[0]] or first
+        others = {column for name in names for column in self._columns.get(plain(name), ())}
+        return sorted(column for column in others if self._roles.get(column, names[0]) == names[0])
 
     def _as_text(self, cells: pl.Series) -> pl.Series:
         if any(name != name.strip() for name in self._header):
@@ -144,10 +166,12 @@ class Sheet:
         for number, line in enumerate(lines, 1):
             for separator in ",;\t":
                 try:
-                    names = next(csv.reader([line], delimiter=separator))
+                    # numpy's savetxt writes a header as a comment.
+                    names = next(csv.reader([line.removeprefix("# ")], delimiter=separator))
                 except csv.Error:
                     continue
-                if {"action", "reward"} <= set(map(plain, names)):
+                words = set(map(plain, names))
+                if words & set(map(plain, ACTION)) and words & set(map(plain, REWARD)):
                     return number, separator, names
         raise self.refusal(
             f"None of its first {_TITLE_LINES} lines is a header with the columns 'action' and "
@@ -178,13 +202,22 @@ class Sheet:
             )
         except pl.exceptions.PolarsError:
             raise self._stray_quote(body) from None
-        reward = cells.to_series(list(map(plain, self.names)).index("reward")).fill_null("")
-        cells = cells.with_row_index("row")
-        blank = cells.filter(reward.str.strip_chars() == "").filter(
-            pl.all_horizontal(pl.exclude("row").fill_null("").str.strip_chars() == "")
+        return cells.with_row_index("row")
+
+    def _drop_headers_and_empty_rows(self) -> None:
+        """The header comes again wherever several logs were joined."""
+        cells, padding = self._cells, "\N{ZERO WIDTH NO-BREAK SPACE} \t\r"
+        rewards = set(map(plain, REWARD))
+        place = next(place for place, name in enumerate(self.names) if plain(name) in rewards)
+        reward = cells[str(place)].fill_null("").str.strip_chars(padding)
+        # Only the few rows that have no reward are looked at whole.
+        others = pl.exclude("row")
+        odd = cells.filter((reward == "") | (reward == reward[0]))
+        odd = odd.with_columns(others.fill_null("").str.strip_chars(padding))
+        dropped = odd.filter(
+            pl.all_horizontal(others == "") | pl.all_horizontal(others == others.first())
         )
-        # The header comes again wherever several logs were joined.
-        return cells.filter((reward == reward[0]).scatter(blank["row"], True).not_())
+        self._cells = cells.filter(~pl.col("row").is_in(dropped["row"].implode()))
 
     def _stray_quote(self, body: str) -> QportError:
         cell = rf'(?:"(?:[^"]|"")*+"\r?|[^"{self._separator}{self._newline}]*+)'
@@ -220,6 +253,13 @@ class Sheet:
             if self._cells.select(pl.any_horizontal(sure).any()).item():
                 return mark
         return "," if self._separator == ";" else "."
+
+
+def loosely(cell: str) -> str:
+    """Drop what people and spreadsheets vary in a word: case, spaces, and the ".0" of "1.0"."""
+    cell = unicodedata.normalize("NFKC", cell).strip().casefold()
+    whole, _, decimals = cell.replace(",", ".").partition(".")
+    return whole if whole.removeprefix("-").isdecimal() and not decimals.strip("0") else cell
 
 
 def _without_torn_row(data: bytes) -> tuple[bytes, bool]:

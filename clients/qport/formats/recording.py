@@ -35,7 +35,7 @@ def plain(name: str) -> str:
 
 
 def state_columns(features: Collection[str]) -> list[str]:
-    """State the columns of an observation, keeping them apart from a recording's other columns."""
+    """Name the columns of an observation, keeping them apart from a recording's other columns."""
     taken = _RESERVED | {plain(f"next_{name}") for name in (*features, "legal")}
     return [f"state_{name}" if plain(name) in taken else name for name in features] or ["key"]
 

@@ -76,7 +76,10 @@ class Inspector:
         return {"matching": reply.matching, "listed": [_state(table, *row) for row in rows]}
 
     def policy_map(self, name: str, axes: Sequence[str], where: Sequence[str]) -> Json:
-        """Each grid is a list of rows along the last axis, with None in an unvisited square."""
+        """Each grid is a list of rows along the last axis, with None in an unvisited square.
+
+        A square's "best" lists the actions that lead it. On a tie, "actions" has None.
+        """
         table = self._get(name)
         names = [feature.name for feature in table.features]
         if unknown := [axis for axis in axes if axis not in names]:
@@ -90,12 +93,15 @@ class Inspector:
         ]
         shape = len(labels[1]) if len(labels) > 1 else 1, len(labels[0])
         visited = np.reshape(reply.visits, shape) > 0
-        return {"labels": labels} | {
-            grid: np.where(
-                visited, np.reshape(getattr(reply, grid), shape), np.array(None)
-            ).tolist()
-            for grid in ("visits", "values", "actions", "shares")
+        best = np.reshape(reply.best, (*shape, len(table.actions)))
+        shown = dict.fromkeys(("visits", "values", "shares"), visited)
+        shown["actions"] = best.sum(axis=2) == 1
+        grids = {
+            name: np.where(has, np.reshape(getattr(reply, name), shape), np.array(None)).tolist()
+            for name, has in shown.items()
         }
+        grids["best"] = [[np.flatnonzero(flags).tolist() or None for flags in row] for row in best]
+        return {"labels": labels} | grids
 
     def curves(self, name: str, selection: Selection) -> Curves:
         numbers = selection.numbers(name, self._runs(name))

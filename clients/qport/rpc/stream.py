@@ -20,10 +20,13 @@ class Stream(Generic[Reply]):
     """Requests are serialized messages without a stamp. Replies come in the same order.
 
     `opening` returns the fields that the server reads from a stream's first message. It is called
-    again whenever the stream has to be reopened.
+    again whenever the stream has to be reopened. `client_id` goes on with an earlier process's
+    stamps, from their first.
     """
 
-    def __init__(self, session: Session, reply: type[Reply], opening: Callable[[], bytes]) -> None:
+    def __init__(
+        self, session: Session, reply: type[Reply], opening: Callable[[], bytes], client_id: int = 0
+    ) -> None:
         self._session, self._opening = session, opening
         method = reply.__name__.removesuffix("Response")
         self._method: Callable[..., Iterator[Reply]] = session.connection.channel.stream_stream(
@@ -33,13 +36,17 @@ class Stream(Generic[Reply]):
             pb.PlayRequest() if reply is pb.PlayResponse else pb.LearnRequest()
         )
         self._stamp: pb.Stamp = self._stamped.stamp
-        self._stamp.client_id = session.register()
+        self._stamp.client_id = client_id or session.register()
         self._answered = 0
         self._unanswered: deque[bytes] = deque()
         # Requests numbered up to this went out on an earlier stream, and may have been learned.
         self._in_doubt = 0
         self._outbox: SimpleQueue[bytes | None] = SimpleQueue()
         self._replies: Iterator[Reply] | None = None
+
+    @property
+    def client_id(self) -> int:
+        return self._stamp.client_id
 
     @property
     def unanswered(self) -> int:

@@ -593,6 +593,7 @@ class MapPolicyResponse(_message.Message):
     VALUES_FIELD_NUMBER: _builtins.int
     ACTIONS_FIELD_NUMBER: _builtins.int
     SHARES_FIELD_NUMBER: _builtins.int
+    BEST_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def axes(self) -> _containers.RepeatedCompositeFieldContainer[Global___MapPolicyResponse.Axis]: ...
     @_builtins.property
@@ -605,10 +606,16 @@ class MapPolicyResponse(_message.Message):
 
     @_builtins.property
     def actions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """The action that is most often the best, and the share of the visits in which it is."""
+        """The first of the actions that are most often the best, and its share of the visits. Actions
+        that tie in a state share its visits equally.
+        """
 
     @_builtins.property
     def shares(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def best(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]:
+        """For each square, a flag for each action: whether it has that share. Several flags are a tie."""
+
     def __init__(
         self,
         *,
@@ -617,10 +624,11 @@ class MapPolicyResponse(_message.Message):
         values: _abc.Iterable[_builtins.float] | None = ...,
         actions: _abc.Iterable[_builtins.int] | None = ...,
         shares: _abc.Iterable[_builtins.float] | None = ...,
+        best: _abc.Iterable[_builtins.bool] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "axes", b"axes", "shares", b"shares", "values", b"values", "visits", b"visits"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "axes", b"axes", "best", b"best", "shares", b"shares", "values", b"values", "visits", b"visits"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -26,6 +26,8 @@ async def map_policy(host: Host, request: pb.MapPolicyRequest) -> bytes:
 
 
 class _Grid:
+    """Each visit to a state is a vote for its best action, shared equally on a tie."""
+
     def __init__(self, table: Table, request: pb.MapPolicyRequest) -> None:
         self._request = request
         actions = len(table.spec.actions)
@@ -38,7 +40,8 @@ class _Grid:
             stop = min([table.space.sizes[feature], *(span.stop for span in spans)])
             self._axes.append(range(start, stop, max(1, math.ceil((stop - start) / longest))))
         squares = math.prod(map(len, self._axes))
-        self._votes, self._values = np.zeros((squares, actions)), np.zeros(squares)
+        self._votes = np.zeros((squares, actions))
+        self._visits, self._values = np.zeros(squares), np.zeros(squares)
 
     def look(self, states: Slice) -> None:
         states = states.within(self._request.spans)
@@ -47,12 +50,16 @@ class _Grid:
         for feature, axis in zip(self._request.axes, self._axes, strict=True):
             squares += (bins[:, feature] - axis.start) // axis.step * stride
             stride *= len(axis)
-        votes = squares * len(values) + values.argmax(axis=0)
-        np.add.at(self._votes.ravel(), votes, visits)
+        best = states.best_actions()
+        actions, voters = np.nonzero(best)
+        votes = visits[voters] / best.sum(axis=0)[voters]
+        np.add.at(self._votes.ravel(), squares[voters] * len(best) + actions, votes)
+        np.add.at(self._visits, squares, visits)
         np.add.at(self._values, squares, np.where(visits > 0, values.max(axis=0), 0) * visits)
 
     def reply(self) -> bytes:
-        visits = self._votes.sum(axis=1)
+        visits, most = self._visits, self._votes.max(axis=1, keepdims=True)
+        leading = np.isclose(self._votes, most, rtol=1e-12, atol=0) & (most > 0)
         head = pb.MapPolicyResponse(
             axes=[pb.MapPolicyResponse.Axis(bounds=[*axis, axis.stop]) for axis in self._axes]
         )
@@ -60,6 +67,7 @@ class _Grid:
             pb.MapPolicyResponse,
             visits=visits,
             values=self._values / np.maximum(visits, 1),
-            actions=self._votes.argmax(axis=1),
-            shares=self._votes.max(axis=1) / np.maximum(visits, 1),
+            actions=leading.argmax(axis=1),
+            shares=most.ravel() / np.maximum(visits, 1),
+            best=leading,
         )

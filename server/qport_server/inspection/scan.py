@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from qport_api import limits
+from qport_api import best, limits
 from qport_api.columns import Bools, Floats, Ints
 from qport_api.refusals import invalid, past_limit
 from qport_api.v1.tables_pb2 import BinSpan
@@ -36,8 +36,12 @@ class Slice:
         return cells
 
     def tried_values(self) -> Floats:
-        """actions x states, with -inf for an action never tried there, which may be illegal."""
-        return np.where(self.layer(VISITS) > 0, self.layer(VALUES), -np.inf)
+        """actions x states, with -inf for an action never tried there."""
+        return best.tried_values(self.layer(VALUES), self.layer(VISITS))
+
+    def best_actions(self) -> Bools:
+        """actions x states."""
+        return best.best_actions(self.layer(VALUES), self.layer(VISITS), axis=0)
 
     def visits(self) -> Floats:
         visits: Floats = self.layer(VISITS).sum(axis=0)

@@ -6,6 +6,7 @@ import pytest
 @pytest.fixture(autouse=True)
 def in_a_scratch_folder(server, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
 
 
 @pytest.fixture

@@ -52,3 +52,11 @@ def test_policy_refuses_what_the_server_would(cli, server, table):
         policy.act(0, legal=[])
     with pytest.raises(qport.QportError, match="Cannot read"):
         qport.Policy("missing.json")
+
+
+def test_policy_is_read_with_a_byte_order_mark(cli, server, table):
+    server.open(table)
+    server.update(table, 0, 1, 1)
+    cli("export", table, "--policy", "-o", "policy.json")
+    Path("marked.json").write_text(Path("policy.json").read_text("utf-8"), "utf-8-sig")
+    assert qport.Policy("marked.json").values(0) == {"left": 0, "right": 0.1}

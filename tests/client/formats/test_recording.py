@@ -1,3 +1,4 @@
+import codecs
 import csv
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -6,7 +7,7 @@ import pytest
 
 import qport
 from qport.envs.corridor import CORRIDOR
-from qport.formats.csv_file import Sheet
+from qport.formats.csv_file import CsvFile
 from qport.rpc.session import SessionConfig
 from qport.training.tally import Tally
 from support.playing import FEATURES, play
@@ -85,12 +86,13 @@ def test_crash_in_the_middle_of_a_row_costs_only_that_row(cli, server, table):
         agent.end(12)
     data = Path("play.csv").read_bytes()
     for length in range(finished + 1, len(data) - 1):
-        Path("torn.csv").write_bytes(data[:length] + bytes(length % 2))
-        assert len(Sheet(Path("torn.csv"))) == 1, data[:length]
+        mark = b"" if length % 3 else codecs.BOM_UTF8
+        Path("torn.csv").write_bytes(mark + data[:length] + bytes(length % 2))
+        assert len(CsvFile(Path("torn.csv"))) == 1, data[:length]
     assert "cut off" in cli("learn", "torn.csv", "--table", f"{table}.2").stderr
     assert server.values(f"{table}.2", "start") == [0.1]
     Path("whole.csv").write_bytes(data[:-1])
-    assert len(Sheet(Path("whole.csv"))) == 2
+    assert len(CsvFile(Path("whole.csv"))) == 2
 
 
 def test_recording_never_replaces_a_file(cli, table):

@@ -115,7 +115,7 @@ def test_map_weighs_states_by_their_visits(small):
         flat = inspector.policy_map(small, ["speed"], [])
         narrowed = inspector.policy_map(small, ["speed", "lane"], ["lane>=1"])
         assert inspector.policy_map(small, ["lane"], ["lane>5"])["visits"] == [[]]
-    assert (flat["actions"], flat["values"]) == ([[0, 0, 1]], [[-4, 3, 5]])
+    assert (flat["actions"], flat["values"]) == ([[0, None, 1]], [[-4, 3, 5]])
     assert narrowed["labels"] == [["< 0.5", "[0.5, 2)", ">= 2"], ["1", "2"]]
     assert narrowed["visits"] == [[1, None, None], [None, None, 3]]
 
@@ -125,6 +125,22 @@ def test_square_takes_the_action_of_its_most_visited_states(server, table):
     teach(server, table, [(0, 0), (0, 1), *[(0, 2)] * 6], [0, 0, *[1] * 6], [8, 8, *[4] * 6])
     reply = server.tables.MapPolicy(tables_pb2.MapPolicyRequest(table=table, axes=[0]))
     assert (reply.actions, reply.shares, reply.values) == ([1], [0.75], [5])
+
+
+def test_show_the_csv_and_the_map_agree_on_what_is_best(server, table, cli, tmp_path):
+    server.open(table, {"x": 4}, ["a", "b", "c"], learning_rate=1)
+    # Action c is never legal. In state 1 the others tie, and state 3 is met but never left.
+    teach(server, table, [(0,), (0,), (1,), (1,)], [0, 1, 0, 1], [-2, -1, -1, -1])
+    server.update(table, 2, 0, 0, 3)
+    listed = cli("show", table, "--json").json["listed"]
+    assert [state["best"] for state in listed] == [["b"], ["a", "b"], ["a"], []]
+    cli("export", table, "-o", tmp_path / "table.csv")
+    rows = sorted((tmp_path / "table.csv").read_text("utf-8-sig").splitlines()[1:])
+    assert [row.split(",")[1] for row in rows] == ["b", "", "a", ""]
+    with Connection() as connection:
+        found = Inspector(connection).policy_map(table, ["x"], [])
+    assert found["best"] == [[[1], [0, 1], [0], None]]
+    assert (found["actions"], found["shares"]) == ([[1, None, 0, None]], [[1, 0.5, 1, None]])
 
 
 @pytest.mark.parametrize("axes", [[], [0, 0], [0, 1, 0], [2]])

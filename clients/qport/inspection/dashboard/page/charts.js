@@ -18,6 +18,8 @@ const COLOURS = [
 ];
 const CONFIG = { displayModeBar: false, responsive: true };
 const FONT = { family: "system-ui, sans-serif", size: 11, color: "#657084" };
+const TIE = "#e2e5ec";
+const MOST_TIED = 4;
 const MOST_TICKS = 12;
 
 const colourOf = (action) => COLOURS[action % COLOURS.length];
@@ -60,12 +62,22 @@ export function drawCurves(lines, view) {
 export function drawMaps(map, axes, table) {
   const worth = table.preferences ? "preference" : "value";
   const each = (describe) =>
-    map.actions.map((row, y) => row.map((action, x) => (action === null ? "" : describe(x, y))));
-  const actionAt = (x, y) => plain(table.actions[map.actions[y][x]]);
+    map.best.map((row, y) => row.map((best, x) => (best ? describe(x, y) : "")));
+  const tied = (x, y) => map.best[y][x].length > 1;
+  const actionAt = (x, y) => (tied(x, y) ? "tie" : plain(table.actions[map.actions[y][x]]));
+  const verdict = (x, y) => {
+    const best = map.best[y][x];
+    if (!tied(x, y)) {
+      return `<b>${actionAt(x, y)}</b> is best in ${Math.round(100 * map.shares[y][x])}% of visits`;
+    }
+    const names = best.slice(0, MOST_TIED).map((action) => plain(table.actions[action]));
+    const more = best.length > MOST_TIED ? ` and ${best.length - MOST_TIED} more` : "";
+    return `A tie: <b>${names.join(", ")}</b>${more}`;
+  };
   const hovertext = each((x, y) =>
     [
       ...axes.map((name, axis) => plain(`${name} ${map.labels[axis][[x, y][axis]]}`)),
-      `<b>${actionAt(x, y)}</b> is best in ${Math.round(100 * map.shares[y][x])}% of visits`,
+      verdict(x, y),
       `${worth} ${number(map.values[y][x])}, ${number(map.visits[y][x])} visits`,
     ].join("<br>"),
   );
@@ -74,10 +86,13 @@ export function drawMaps(map, axes, table) {
   Object.assign(squares, { xgap: gap, ygap: gap });
   const policy = {
     ...squares,
-    z: map.actions.map((row) => row.map((action) => action && action % COLOURS.length)),
+    // A tie takes the colour after the actions' own.
+    z: map.best.map((row) =>
+      row.map((best) => best && (best.length > 1 ? COLOURS.length : best[0] % COLOURS.length)),
+    ),
     zmin: 0,
-    zmax: COLOURS.length - 1,
-    colorscale: COLOURS.map((colour, place) => [place / (COLOURS.length - 1), colour]),
+    zmax: COLOURS.length,
+    colorscale: [...COLOURS, TIE].map((colour, place) => [place / COLOURS.length, colour]),
     showscale: false,
   };
   if (map.labels.every((labels) => labels.length <= MOST_TICKS)) {
@@ -93,6 +108,9 @@ export function drawMaps(map, axes, table) {
     .map((action) =>
       element("span", { style: `background: ${colourOf(action)}` }, table.actions[action]),
     );
+  if (map.best.flat().some((best) => best?.length > 1)) {
+    keys.push(element("span", { style: `background: ${TIE}` }, "tie"));
+  }
   byId("legend").replaceChildren(...keys);
   byId("values-caption").textContent = `${worth} of the best action`;
   byId("map").classList.toggle("flat", axes.length === 1);
