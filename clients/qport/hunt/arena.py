@@ -9,7 +9,7 @@ from gymnasium.spaces import Box, Discrete
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from qport.hunt.facts import ACTIONS, MAX_DECISIONS, Facts
+from qport.hunt.facts import ACTIONS, FRONT, MAX_DECISIONS, RIGHT, Facts
 from qport.hunt.fight import advance
 from qport.hunt.hunters import SIX_STATE, Hunter
 from qport.hunt.monsters import BARROTH, Monster
@@ -68,7 +68,7 @@ class Arenas(VectorEnv[Floats, Ints, Any]):
 
     def step(self, actions: Ints) -> tuple[Floats, Floats, Bools, Bools, dict[str, Any]]:
         actions = np.asarray(actions, np.int64)
-        if actions.shape != (self.num_envs,) or (actions % len(ACTIONS) != actions).any():
+        if actions.shape != (self.num_envs,) or actions.min() < FRONT or actions.max() > RIGHT:
             raise ValueError(f"Give each of {self.num_envs} fights an action from 0 to 3.")
         fresh, orders = self._ended, self.trackers.act(actions)
         advance(self.fights, self._moves, self._opening, fresh, orders, self._delay, self._facts)
@@ -107,7 +107,7 @@ def _first(info: dict[str, Any]) -> dict[str, Any]:
 def arena_game(monster: Monster, hunter: Hunter, delay: int = 0) -> Game:
     rules: dict[str, Any] = {"monster": monster, "hunter": hunter, "delay": delay}
     return Game(
-        name=f"arena-{monster.name}-{hunter.label}" + (f"-delay{delay}" if delay else ""),
+        name=f"arena-{hunter.title(monster.name)}" + (f"-delay{delay}" if delay else ""),
         features=hunter.features,
         actions=ACTIONS,
         make=partial(Arena, **rules),

@@ -13,6 +13,8 @@ from qport_api.columns import Floats
 
 
 class CustomRules:
+    """Calls the file's features(view) and reward(view), once for each fight's view."""
+
     def __init__(self, path: str) -> None:
         self.file = UserFile(path)
         module = self.file.module
@@ -23,6 +25,7 @@ class CustomRules:
                 f"{self.file.path.name} must define FEATURES, which gives each feature a count or "
                 "bin edges, and the functions features(view) and reward(view)."
             )
+        self.file.check_names(("FEATURES", "features", "reward", "ATTACK"))
         features_to_wire(self.features)
 
     def observe(self, views: Records) -> Floats:

@@ -15,17 +15,18 @@ from qport.hunt.scene import Scene, Spot
 
 TICK_SECONDS = 0.05
 
-# Each spot's character and colour. The characters tell them apart where there is no colour.
-_LOOKS = {
-    Spot.FLOOR: ("·", "#232834"),
-    Spot.THREAT: ("░", "#7a5f2b"),
-    Spot.DANGER: ("▒", "#e5484d"),
-    Spot.MONSTER: ("█", "#9b87d6"),
-    Spot.HEAD: ("▓", "#53438a"),
-    Spot.ROCK: ("o", "#c9c9c9"),
-    Spot.HUNTER: ("@", "#4fe3a3"),
+_COLOURS = {
+    Spot.FLOOR: "#232834",
+    Spot.THREAT: "#7a5f2b",
+    Spot.DANGER: "#e5484d",
+    Spot.MONSTER: "#9b87d6",
+    Spot.HEAD: "#53438a",
+    Spot.ROCK: "#c9c9c9",
+    Spot.HUNTER: "#4fe3a3",
 }
-_PALETTE = [channel for _, colour in _LOOKS.values() for channel in ImageColor.getrgb(colour)]
+# A character for each spot, which tells them apart where there is no colour, then a life bar's.
+_BLOCKS, _ASCII = "·░▒█▓o@━", ".:x#Ho@="
+_PALETTE = [channel for colour in _COLOURS.values() for channel in ImageColor.getrgb(colour)]
 _PAPER, _INK = "#12151c", "#e8eaf0"
 _KEY = {Spot.THREAT: "about to be hit", Spot.DANGER: "hurts now"}
 _SIDE, _MARGIN, _HEADER = 390, 12, 56
@@ -43,38 +44,41 @@ def _caption(scene: Scene) -> str:
 
 def play_in_terminal(fight: Sequence[Scene]) -> None:
     console = Console()
+    characters = _ASCII if console.options.ascii_only else _BLOCKS
     if console.is_terminal:
         with Live(console=console, auto_refresh=False, transient=True) as live:
             for scene in fight:
-                live.update(_as_text(scene), refresh=True)
+                live.update(_as_text(scene, characters), refresh=True)
                 time.sleep(TICK_SECONDS)
-    console.print(_as_text(fight[-1]))
+    console.print(_as_text(fight[-1], characters))
 
 
-def _as_text(scene: Scene) -> Group:
+def _as_text(scene: Scene, characters: str) -> Group:
     # A character is about twice as tall as it is wide.
     rows = [
         Text.assemble(
-            *((_LOOKS[spot][0] * len(list(run)), _style(spot)) for spot, run in groupby(row))
+            *((characters[spot] * len(list(run)), _style(spot)) for spot, run in groupby(row))
         )
         for row in scene.ground(39, 20).tolist()
     ]
     notes = [
         Text.assemble(
-            f"{name:<8}", (f"{'━' * round(20 * life / full):<20}", _style(spot)), f"{life:>6.0f}"
+            f"{name:<8}",
+            (f"{characters[-1] * round(20 * life / full):<20}", _style(spot)),
+            f"{life:>6.0f}",
         )
         for spot, name, life, full in _lives(scene)
     ]
     notes += [Text(), Text(_caption(scene)), Text()]
     key = {Spot.HUNTER: "the hunter", Spot.HEAD: "the monster's head"} | _KEY
-    notes += [Text.assemble((_LOOKS[spot][0], _style(spot)), " ", key[spot]) for spot in key]
+    notes += [Text.assemble((characters[spot], _style(spot)), " ", key[spot]) for spot in key]
     for row, note in zip(rows, notes, strict=False):
         row.append_text(Text("   ") + note)
     return Group(*rows)
 
 
 def _style(spot: Spot) -> str:
-    return "dim" if spot == Spot.FLOOR else _LOOKS[spot][1]
+    return "dim" if spot == Spot.FLOOR else _COLOURS[spot]
 
 
 def save_gif(fight: Iterable[Scene], file: BinaryIO) -> None:
@@ -93,12 +97,12 @@ def _as_image(scene: Scene, font: ImageFont.FreeTypeFont | ImageFont.ImageFont) 
     for top, (spot, name, life, full) in zip((12, 32), _lives(scene), strict=True):
         draw.text((_MARGIN, top + 6), name, _INK, font, "lm")
         draw.text((right, top + 6), f"{life:.0f}", _INK, font, "rm")
-        draw.rectangle((72, top, 360, top + 12), _LOOKS[Spot.FLOOR][1])
+        draw.rectangle((72, top, 360, top + 12), _COLOURS[Spot.FLOOR])
         if life > 0:
-            draw.rectangle((72, top, 72 + 288 * life / full, top + 12), _LOOKS[spot][1])
+            draw.rectangle((72, top, 72 + 288 * life / full, top + 12), _COLOURS[spot])
     line = _HEADER + _SIDE + 17
     draw.text((_MARGIN, line), _caption(scene), _INK, font, "lm")
     for left, (spot, meaning) in zip((205, 324), _KEY.items(), strict=True):
-        draw.rectangle((left, line - 5, left + 10, line + 5), _LOOKS[spot][1])
+        draw.rectangle((left, line - 5, left + 10, line + 5), _COLOURS[spot])
         draw.text((left + 15, line), meaning, _INK, font, "lm")
     return image.quantize(64, Image.Quantize.FASTOCTREE)

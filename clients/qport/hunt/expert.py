@@ -15,6 +15,8 @@ from qport_api.columns import Floats
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
+    """An expert's features, in groups that can be left out, its reward and its training."""
+
     groups: Mapping[str, Features]
     # What a decision costs, and a point of life. A hundred points of damage earn 1.
     time_cost: float

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 ACTIONS = ("front", "back", "left", "right")
+FRONT, BACK, LEFT, RIGHT = range(len(ACTIONS))
 DECISION_TICKS = 5
 MAX_DECISIONS = 3000
 

@@ -100,5 +100,5 @@ def advance(
                 shown_at = fight.tick
             if shown_at >= 0 and fight.tick >= shown_at + delay:
                 break
-        else:
+        if hunter.life <= 0 or monster.life <= 0:
             engine.show(fight, moves, facts[index])

@@ -33,6 +33,8 @@ ATTACKS = {
 
 @dataclass(frozen=True, kw_only=True)
 class Hunter:
+    """What a table sees of a fight and is paid for, when the sword swings, and how to train."""
+
     # Tells this hunter's tables from any other's.
     label: str
     features: Features
@@ -45,6 +47,15 @@ class Hunter:
     discount: float = 0.95
     first_epsilon: float = 0.1
     learner: str = "q-learning"
+
+    def title(self, monster: str) -> str:
+        """Names its fights with this monster, wherever they are played."""
+        return f"{monster}-{self.label}"
+
+    def with_attack(self, attack: str | None) -> "Hunter":
+        if attack is None or attack == self.attack:
+            return self
+        return replace(self, attack=attack, label=f"{self.label}-{attack}")
 
     @property
     def games(self) -> int:
@@ -74,15 +85,18 @@ def load_hunter(
         hunter = SIX_STATE
     elif name == "expert":
         hunter = _expert(monster, without)
-    elif name.lower().endswith(".py"):
+    elif is_file(name):
         hunter = _custom(name)
     else:
         raise QportError(f'There is no hunter "{name}". Use six-state, expert, or a FILE.py.')
-    if attack not in (None, hunter.attack):
-        hunter = replace(hunter, attack=attack, label=f"{hunter.label}-{attack}")
+    hunter = hunter.with_attack(attack)
     if hunter.attack not in list(ATTACKS):
         raise QportError(f"There is no attack {hunter.attack!r}. Use one of {', '.join(ATTACKS)}.")
     return hunter
+
+
+def is_file(hunter: str) -> bool:
+    return hunter.lower().endswith(".py")
 
 
 def _fields(names: Collection[str], views: Records) -> Floats:

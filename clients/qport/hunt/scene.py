@@ -31,6 +31,8 @@ class Spot(IntEnum):
 
 
 class Scene(NamedTuple):
+    """One tick of a fight. `state` is all of it, as qport.hunt.state lays it out."""
+
     monster: Monster
     facts: Facts
     state: Record

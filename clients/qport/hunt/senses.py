@@ -6,7 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qport.hunt.engine import WEAK_TICKS
-from qport.hunt.facts import ACTIONS, HIGH_WALL, HUNTER_LIFE, HUNTER_WIDTH, LOW_WALL
+from qport.hunt.facts import (
+    ACTIONS,
+    BACK,
+    HIGH_WALL,
+    HUNTER_LIFE,
+    HUNTER_WIDTH,
+    LEFT,
+    LOW_WALL,
+    RIGHT,
+)
 from qport.hunt.geometry import clamp, heading, sword_reaches, wrap, yaw_toward
 from qport.hunt.records import Record, Records
 from qport.hunt.state import LONG_AGO
@@ -75,9 +84,9 @@ def _step(view: Record, action: int) -> tuple[float, float]:
     dx, dz = view.monster_x - view.x, view.monster_z - view.z
     x = 0.0 if 2 * abs(dx) <= abs(dz) else math.copysign(1.0, dx)
     z = 0.0 if 2 * abs(dz) < abs(dx) else math.copysign(1.0, dz)
-    if action >= 2:
+    if action in (LEFT, RIGHT):
         x, z = z, -x
-    return (-x, -z) if action % 2 else (x, z)
+    return (-x, -z) if action in (BACK, RIGHT) else (x, z)
 
 
 @inlined
@@ -105,17 +114,18 @@ def _remember(view: Record, now: Record) -> None:
     speed = math.sqrt(dx * dx + dz * dz) / (ticks if ticks > 0 else 1)
     turned, staring = abs(wrap(monster.yaw - view.monster_yaw)), monster.pitch != 0
     airborne, moving, turning = monster.y > AIRBORNE, speed > MOVING, turned > TURNING
+    began_staring = staring and not view.staring
     tell = Tell.NONE
     if airborne and view.height <= AIRBORNE:
         toward = dx * (view.x - view.monster_x) + dz * (view.z - view.monster_z) > 0
         tell = Tell.JUMP if toward else Tell.RETREAT
     elif now.rocks > view.rocks:
         tell = Tell.ROCKS
-    elif moving and not airborne and (view.speed <= MOVING or staring > view.staring):
+    elif moving and not airborne and (view.speed <= MOVING or began_staring):
         tell = Tell.RUN
-    elif staring > view.staring or (turning and view.turned <= TURNING and not moving):
+    elif began_staring or (turning and view.turned <= TURNING and not moving):
         tell = Tell.STARE if staring else Tell.TURN
-    elif view.staring > staring:
+    elif view.staring and not staring:
         tell = Tell.TURN if turning and not airborne else Tell.RELAX
     view.since_tell += ticks
     if tell != Tell.NONE:

@@ -34,7 +34,7 @@ class Trackers:
         return self._orders
 
     def see(self, facts: Records, fresh: Bools) -> tuple[Floats, Bools, Floats, Bools]:
-        """Give the observations, the legal moves, the rewards, and which fights are over."""
+        """Give observations (fights, features), legal moves (fights, 4), rewards and endings."""
         views = self.views
         legal = np.empty((len(views), len(ACTIONS)), bool)
         senses.perceive(views, facts, fresh, self._width, legal)
@@ -49,6 +49,8 @@ class Trackers:
 
 
 class Seen(NamedTuple):
+    """What one decision goes by, and what the last one earned."""
+
     observation: Floats
     legal: Bools
     reward: float
@@ -57,7 +59,7 @@ class Seen(NamedTuple):
 
 
 class Tracker:
-    """The same, for one fight that is played elsewhere."""
+    """One hunter's memory of a single fight that is played elsewhere, as in Minecraft."""
 
     def __init__(self, hunter: Hunter, monster_width: float) -> None:
         self._trackers = Trackers(hunter, monster_width, 1)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from qport.errors import QportError
 from qport.hunt.facts import ACTIONS, DECISION_TICKS, MAX_DECISIONS
-from qport.hunt.hunters import load_hunter
+from qport.hunt.hunters import is_file, load_hunter
 from qport.malmo.env import MissionEnv
 from qport.malmo.minecraft import Minecraft
 from qport.malmo.mission import tick_seconds
@@ -49,6 +49,10 @@ class Job:
         game = replace(self.game, learner_defaults=dict.fromkeys(_SCHEDULED, schedules))
         return replace(self, game=game, episode_steps=length, steps=total)
 
+    def on_stand_in(self) -> "Job":
+        """Rename the game, so that its default table is not the one that Minecraft teaches."""
+        return replace(self, game=replace(self.game, name=f"stand-in-{self.game.name}"))
+
     def expected_time(self) -> str:
         seconds = self.steps * (self.step_seconds + _START_SECONDS / self.episode_steps)
         minutes = math.ceil(seconds / len(self.makers) / 60)
@@ -65,7 +69,7 @@ def hunt_game(monster: str, name: str, attack: str | None, minecrafts: Sequence[
     hunter = load_hunter(name, monster, attack)
     makers = [partial(HuntEnv, minecraft, monster, hunter) for minecraft in minecrafts]
     game = Game(
-        name=f"malmo-{monster}-{hunter.label}",
+        name=f"malmo-{hunter.title(monster)}",
         features=hunter.features,
         actions=ACTIONS,
         make=makers[0],
@@ -85,7 +89,7 @@ def mission_game(
     ticks: int,
     minecrafts: Sequence[Minecraft],
 ) -> Job:
-    if hunter and not hunter.lower().endswith(".py"):
+    if hunter and not is_file(hunter):
         raise QportError(f'With a mission, --hunter takes a FILE.py, not "{hunter}".')
     task = Task(path, observe, actions, Path(hunter) if hunter else None)
     makers = [partial(TaskEnv, minecraft, task, ticks) for minecraft in minecrafts]

@@ -88,8 +88,8 @@ class HuntEnv(MissionEnv):
         while facts.hunter.y >= THROWN_HEIGHT and session.tick < landed_by and not session.ending:
             session.next_tick()
             facts = self._facts(session)
-        # The mod sends no observation of a death.
-        if session.ending and session.ending.died:
+        # The observations may have missed the death.
+        if session.died:
             facts = facts._replace(hunter=facts.hunter._replace(life=0.0))
         elif session.ending:
             raise Broken(f"the mission ended in mid-fight, with {session.ending}")

@@ -5,13 +5,13 @@ import math
 from typing import Any, NamedTuple
 
 from qport.errors import QportError
-from qport.malmo.wire import Observation
+from qport.malmo.wire import MESSAGE_KEYS, Observation
 
 _MAX_BYTES = 1024
 # Angles go to the nearest step, since a discrete turn stops exactly on one.
 _ANGLE_STEPS = {"yaw": 90.0, "pitch": 45.0}
 # These are absent when there is nothing to report, so the bridge does not wait for them.
-_OPTIONAL = ("LineOfSight", "Chat")
+_OPTIONAL = ("LineOfSight", *MESSAGE_KEYS)
 # Fields of an entity that would make every state a new one.
 _NOISE = ("id", "motionX", "motionY", "motionZ")
 

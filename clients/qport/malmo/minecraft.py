@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 from xml.etree.ElementTree import Element
 
 from qport.errors import QportError
@@ -31,6 +31,15 @@ class Busy(Broken):
     """The mod is loading, closing its last mission, or serving another agent."""
 
 
+class Greeting(NamedTuple):
+    """Who answered, the interface that reaches it, and its address."""
+
+    version: str
+    stand_in: bool
+    own_host: str
+    mod_host: str
+
+
 @dataclass
 class Minecraft:
     """One running game. `callback_port` is the first of the three that the bridge listens on."""
@@ -41,14 +50,15 @@ class Minecraft:
     callback_port: int = 0
     stop: threading.Event = field(default_factory=threading.Event)
     _has_started: bool = False
+    _first_greeting: Greeting | None = None
 
     def __str__(self) -> str:
         return f"Minecraft at {self.host}:{self.port}"
 
-    def version(self) -> str:
-        """Check that the mod answers, and ask which version it is."""
+    def greet(self) -> Greeting:
+        """Check that the mod answers, and ask what it is."""
         try:
-            return self._greet()[0]
+            return self._greet()
         except (Broken, OSError) as error:
             raise QportError(f"Cannot use {self}: {reason(error)}. {ADVICE}") from error
 
@@ -78,7 +88,7 @@ class Minecraft:
             pause = min(pause * 1.2, 2)
 
     def _try(self, mission: Element, set_up: Callable[[Session], Result]) -> Result:
-        version, own_host, mod_host = self._greet()
+        version, _, own_host, mod_host = self._greet()
         session = Session(self.timeouts, self.stop)
         try:
             ports = session.listen(own_host, self.callback_port)
@@ -100,13 +110,19 @@ class Minecraft:
         self._has_started = True
         return result
 
-    def _greet(self) -> tuple[str, str, str]:
-        """Find the mod's version, the interface that reaches it, and its address."""
+    def _greet(self) -> Greeting:
         reply, own_host, mod_host = self._ask(wire.VERSION_REQUEST)
         version = wire.version_in(reply)
         if version is None:
             raise Broken(f"it answered {wire.quoted(reply)}, which is not what Malmo says")
-        return version, own_host, mod_host
+        greeting = Greeting(version, reply.endswith(wire.STAND_IN_MARK), own_host, mod_host)
+        self._first_greeting = self._first_greeting or greeting
+        if greeting.stand_in != self._first_greeting.stand_in:
+            raise QportError(
+                f"{self} has changed between the stand-in and the real game, which teach "
+                "different tables. What was learned is kept. Run again to go on."
+            )
+        return greeting
 
     def _ask(self, line: str) -> tuple[str, str, str]:
         """Send one request. Returns the reply, and the hosts at this end and at the mod's."""

@@ -26,7 +26,7 @@ _PLACEHOLDER = re.compile(
 _PRODUCERS = {
     "LineOfSight": "<ObservationFromRay/>",
     "cell": "<ObservationFromDiscreteCell/>",
-    "Chat": "<ObservationFromChat/>",
+    "|".join(wire.MESSAGE_KEYS): "<ObservationFromChat/>",
     r"Hotbar_\w+": "<ObservationFromHotBar/>",
     r"InventorySlot_\w+|currentItemIndex": "<ObservationFromFullInventory/>",
     "entities": """<ObservationFromNearbyEntities>
@@ -145,6 +145,16 @@ def allows(handler: Element, verb: str) -> bool:
         return True
     listed = verb in [command.text for command in modifiers]
     return listed == (modifiers.get("type", "deny-list") == "allow-list")
+
+
+def does_nothing(mission: Element, command: str) -> bool:
+    """Whether `command` is a discrete move by zero, which the mod neither runs, pays nor echoes."""
+    zero = re.fullmatch(r"(move|strafe) [+-]?(0+\.?0*|\.0+)", command.lower())
+    if zero is None:
+        return False
+    handlers = agent_handlers(mission)
+    takers = {handler.tag for handler in handlers if allows(handler, zero[1])}
+    return "DiscreteMovementCommands" in takers and "ContinuousMovementCommands" not in takers
 
 
 def _settings_in(mission: Element) -> Iterable[str]:

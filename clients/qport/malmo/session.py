@@ -69,6 +69,13 @@ class Session:
         self._decided = self._now()
         self._last_read: Observation = {}
         self._reward = 0.0
+        self._messages: dict[str, list[str]] = {}  # Those of this step, by key.
+        self._died_at: tuple[int, float] | None = None
+
+    @property
+    def died(self) -> bool:
+        """A time limit can end the mission as the player dies, so its status may not say so."""
+        return bool(self._died_at or (self.ending and self.ending.died))
 
     def listen(self, host: str, first_port: int) -> dict[str, int]:
         """Open the three listeners, on free ports if `first_port` is 0."""
@@ -117,11 +124,12 @@ class Session:
 
         An empty command makes the mod put off the rest until its next tick.
         """
+        self._messages = {}
         self._read(0)
         if self._overdue(self._decided):
             raise Broken("the game ran on for seconds while a decision was awaited")
         self._settled_at = self.tick + 1
-        if commands and not self.ending:
+        if commands and not (self.ending or self.died):
             self._unconfirmed = sum(map(bool, commands))
             self._send(commands)
             if not self.within_grace(lambda: self._unconfirmed <= 0):
@@ -138,7 +146,7 @@ class Session:
             if self.ending:  # No more will come, so the last decision's values fill any gaps.
                 self.observation = self._last_read | self.observation
             try:
-                results.append(reader(self.observation))
+                results.append(reader(self.observation | self._messages))
             except KeyError as error:
                 missing.append(error)
             return bool(results)
@@ -160,13 +168,16 @@ class Session:
         return True
 
     def next_tick(self) -> None:
-        """Wait for a newer observation, or for the mission's end."""
-        seen = self.tick
-        self._wait(
-            lambda: self.tick > seen or self.ending is not None,
-            self._timeouts.silence,
-            "it stopped sending observations (is the game paused?)",
-        )
+        """Wait for a newer observation of a living player, or for the mission's end.
+
+        The mod ends a mission some 20 ticks after a death, and only then pays for it. Those
+        ticks belong to the fatal step.
+        """
+        self._await_observation()
+        while self._died_at and not self.ending:
+            if self._overdue(self._died_at):
+                raise Broken("the player died, but the mission went on")
+            self._await_observation()
 
     def take_reward(self) -> float:
         """The mission's rewards since the last call."""
@@ -186,6 +197,14 @@ class Session:
             for key in list(self._selector.get_map().values()):
                 cast(socket.socket, key.fileobj).close()
             self._selector.close()
+
+    def _await_observation(self) -> None:
+        seen = self.tick
+        self._wait(
+            lambda: self.tick > seen or self.ending is not None,
+            self._timeouts.silence,
+            "it stopped sending observations (is the game paused?)",
+        )
 
     def _now(self) -> tuple[int, float]:
         return self.tick, time.monotonic()
@@ -270,6 +289,10 @@ class Session:
 
     def _observe(self, observation: Observation) -> None:
         self.tick += 1
+        if observation.get("Life", 1) <= 0 and not self._died_at:
+            self._died_at = self._now()
+        for key in observation.keys() & wire.MESSAGE_KEYS:
+            self._messages[key] = self._messages.get(key, []) + observation.pop(key)
         if echoed := len(observation.get(wire.ECHO, ())):
             self._unconfirmed -= echoed
             self._settled_at = self.tick + SETTLE_TICKS

@@ -15,6 +15,8 @@ from qport.malmo.wire import Observation
 from qport.schema.observations import read_number
 from qport.schema.settings import Features
 
+_FILE_FUNCTIONS = ("features", "reward", "ended", "commands")
+_FILE_VALUES = ("FEATURES", "FIGURES", "ACTIONS", "OBSERVE", "START")
 _RESERVED_FIGURES = {"score", "abandoned", "action_mask"}
 _DEFAULT_KEYS = ("XPos", "ZPos")
 _DISCRETE_ACTIONS = ("movenorth 1", "movesouth 1", "moveeast 1", "movewest 1")
@@ -29,6 +31,8 @@ class Task:
     ) -> None:
         self.mission = mission.load(path)
         self._file = UserFile(hunter) if hunter else None
+        if self._file:
+            self._file.check_names(_FILE_FUNCTIONS + _FILE_VALUES)
         if not mission.pays_rewards(self.mission) and not self._defines("reward"):
             raise QportError(
                 f"{path} pays no reward, so there is nothing to learn. Add a RewardFor... handler, "
@@ -48,8 +52,8 @@ class Task:
         self.figures: Mapping[str, Callable[..., float]] = self._table("FIGURES")
         if taken := self.figures.keys() & _RESERVED_FIGURES:
             raise QportError(f"A figure cannot be named {min(taken)!r}, which qport uses itself.")
-        self.start = commands_in(self._texts("START"))
-        self._commands = [commands_in([action]) for action in self.actions]
+        self.start = self._to_send(self._texts("START"))
+        self._commands = [self._to_send([action]) for action in self.actions]
         mission.add_producers(self.mission, (key.path[0] for key in self._keys))
         mission.require(self.mission, "ChatCommands")
         # Another state, action or reward must not share a table by accident.
@@ -83,7 +87,11 @@ class Task:
         if not self._defines("commands"):
             return self._commands[action]
         returned = self._call(self._value("commands"), now, self.actions[action])
-        return commands_in(_as_texts("What commands() returned", returned))
+        return self._to_send(_as_texts("What commands() returned", returned))
+
+    def _to_send(self, texts: Sequence[str]) -> list[str]:
+        commands = commands_in(texts)
+        return [command for command in commands if not mission.does_nothing(self.mission, command)]
 
     def _usual(self) -> tuple[Sequence[str], Sequence[str]]:
         """The keys and actions that suit the mission's way of moving."""

@@ -48,7 +48,7 @@ class TaskEnv(MissionEnv):
             now = _with_outcome(observation, session, paid)
             state, reward = task.state(now, before), task.reward(now, before)
             ending = session.ending
-            truncated = ending is not None and TIME_UP in ending.text and not ending.died
+            truncated = ending is not None and TIME_UP in ending.text and not session.died
             terminated = task.ended(now, before) or (ending is not None and not truncated)
             self._figures.update(task.measure(now, before))
             self._before = now

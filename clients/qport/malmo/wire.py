@@ -12,6 +12,10 @@ NAMESPACE = "http://ProjectMalmo.microsoft.com"
 MAX_FRAME = 16 * 2**20
 # The mod lists the commands it has just run under this key.
 ECHO = "CommandsSinceLastObservation"
+# Lists of what has been said or shown since the last observation. Each message is sent only once.
+MESSAGE_KEYS = ("Chat", "Title", "Subtitle")
+# Ends the stand-in's answer to VERSION_REQUEST, which is otherwise the mod's.
+STAND_IN_MARK = " [qport stand-in]"
 # No mod has this version, so the request reserves nothing, and its refusal names the right one.
 VERSION_REQUEST = "MALMO_REQUEST_CLIENT:0.0.0:0:"
 

@@ -9,14 +9,12 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from qport.hunt.arena import Arena, Arenas, arena_game
-from qport.hunt.facts import ACTIONS, Body, Facts
+from qport.hunt.facts import ACTIONS, BACK, FRONT, Body, Facts
 from qport.hunt.fight import Fight
 from qport.hunt.hunters import load_hunter
 from qport.hunt.monsters import BARROTH, MONSTERS, TIGREX
 from qport.hunt.tracker import Tracker
 from qport.hunt.view import Tell
-
-FRONT, BACK, LEFT, RIGHT = range(4)
 
 
 def facts(hunter, monster=(20, 20), tick=0, life=144, monster_life=3572, y=0, yaw=0, pitch=0):

@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from itertools import pairwise
 from pathlib import Path
 
@@ -5,9 +8,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from qport.hunt.arena import Arena
+from qport.hunt.arena import Arena, arena_game
 from qport.hunt.hunters import load_hunter
-from qport.hunt.monsters import TIGREX
+from qport.hunt.matchup import Matchup, recognise
+from qport.hunt.monsters import MONSTERS, TIGREX
 from qport.hunt.scene import Spot, scenes
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "lane_hunter.py"
@@ -46,7 +50,7 @@ def test_the_expert_learns_to_kill_barroth_unhurt_even_when_it_sees_late(cli, ta
     result = trained_result(cli, table, "--hunter", "expert", steps=200_000, fights=1000)
     assert result["flawless_rate"] >= 0.98
     assert result["median_steps"] <= 25
-    late = "--hunter", "expert", "--delay", 3, "--evaluate", "--json"
+    late = "--hunter", "expert", "--delay", 3, "--evaluate", "--seed", 2, "--json"
     assert cli("arena", *late, "--table", table).json["kill_rate"] == 1
 
 
@@ -76,6 +80,28 @@ def test_a_hunter_file_keeps_its_table_until_its_code_changes(tmp_path):
     assert label(GOOD) != label(GOOD.replace("5", "6"))
 
 
+def test_a_hunter_file_imports_modules_beside_it_and_their_code_counts(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    (tmp_path / "kit").mkdir()
+    (tmp_path / "kit" / "rates.py").write_text("def rate(): return 1 / 100")
+    (tmp_path / "kit" / "pay.py").write_text("from . import rates\nRATE = rates.rate()")
+    mine = tmp_path / "mine.py"
+    mine.write_text("from kit.pay import RATE\n" + GOOD.replace("view.dealt", "view.dealt * RATE"))
+    run = cli("arena", "--hunter", mine, "--episodes", 2, "--workers", 1, "--json").json
+    assert run["mean_score"] == pytest.approx(run["mean_damage"] / 100)
+    assert load_hunter(str(mine)).label in run["table"]
+    (tmp_path / "kit" / "rates.py").write_text("def rate(): return 1 / 200")
+    assert load_hunter(str(mine)).label not in run["table"]
+
+
+def test_a_mistake_in_a_module_beside_a_hunter_file_is_named(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    (tmp_path / "faulty_part.py").write_text("\nRATE = 1 / 0")
+    (tmp_path / "mine.py").write_text("import faulty_part\n" + GOOD)
+    result = cli("arena", "--hunter", tmp_path / "mine.py", fails=True)
+    assert "faulty_part.py, line 2: ZeroDivisionError" in result.output
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
@@ -86,6 +112,7 @@ def test_a_hunter_file_keeps_its_table_until_its_code_changes(tmp_path):
         ('{"near": view', '{"close": view', "not a dict of ['near']"),
         ("view.distance < 5", "7", "near"),
         ("2}", '"two"}', "count"),
+        ("FEATURES", 'attack = "close"\nFEATURES', "Rename it to ATTACK"),
         ("FEATURES", 'ATTACK = "wild"\nFEATURES', "Use one of close, always, charged"),
     ],
 )
@@ -110,10 +137,40 @@ def test_a_hunter_that_does_not_exist_is_refused(cli, flags, message):
 
 def test_replay_plays_the_hunter_that_trained_the_table(cli, table, tmp_path):
     flags = "--monster", "tigrex", "--hunter", "expert", "--without", "walls"
-    cli("arena", *flags, "--table", table, "--episodes", 1)
+    cli("arena", *flags, "--table", table, "--episodes", 1, "--seed", 1)
     assert "tigrex" in cli("replay", table).output
     wrong = cli("replay", table, "--monster", "barroth", fails=True)
     assert "Pass the --monster and --hunter" in wrong.output
+
+
+def test_replay_is_not_misled_by_the_name_of_a_hunter_file(cli, table, tmp_path):
+    file = tmp_path / "tigrex-expert-without-walls.py"
+    file.write_text(GOOD)
+    cli("arena", "--hunter", file, "--table", table, "--episodes", 1, "--seed", 1)
+    assert "barroth" in cli("replay", table, "--hunter", file, "--seed", 1).output
+
+
+@pytest.mark.parametrize(
+    "matchup",
+    [
+        Matchup("tigrex", attack="always"),
+        Matchup("barroth", "expert", "close", ("bearing", "walls")),
+        Matchup("tigrex", "expert", without=("sword",)),
+    ],
+)
+def test_a_matchup_is_recognised_from_its_game(matchup):
+    game = arena_game(MONSTERS[matchup.monster], matchup.load(), delay=3)
+    assert recognise(game.features, game.name) == matchup
+
+
+def test_replay_draws_in_ascii_where_the_output_has_no_blocks(cli, table):
+    cli("arena", "--table", table, "--episodes", 1, "--seed", 1)
+    command = [sys.executable, "-m", "qport", "replay", table, "--seed", "1"]
+    windows = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    drawn = subprocess.run(command, env=windows, capture_output=True, check=True).stdout
+    assert b"####" in drawn
+    assert drawn.isascii()
+    assert b"?" not in drawn
 
 
 def test_replay_saves_a_gif_and_keeps_an_existing_file(cli, table, tmp_path):

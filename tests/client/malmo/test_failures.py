@@ -11,7 +11,8 @@ from qport import QportError
 from qport.hunt.hunters import SIX_STATE
 from qport.malmo import hunting, wire
 from qport.malmo.minecraft import Minecraft
-from qport.malmo.session import GRACE_TICKS, STREAMS, Timeouts
+from qport.malmo.mission import TIME_UP
+from qport.malmo.session import GRACE_TICKS, STREAMS, Ignored, Timeouts
 from qport.malmo.stand_in.playing import frame
 from qport.malmo.task import Task
 from qport.malmo.task_env import TaskEnv
@@ -44,13 +45,13 @@ def scripted_mod(answer, greeting=GREETING):
             mod.shutdown()
 
 
-def calling_back(*messages):
-    """Start the mission, then send each (stream, bytes) and fall silent."""
+def calling_back(*messages, streams=None):
+    """Start the mission, then send each (stream, bytes) and fall silent. Fills `streams`."""
+    streams = {} if streams is None else streams
 
     def answer(request, sockets):
         commands = sockets.enter_context(socket.create_server(("127.0.0.1", 0)))
         request.find(".//ClientCommandsPort").text = str(commands.getsockname()[1])
-        streams = {}
         for stream in STREAMS:
             address = "127.0.0.1", int(request.findtext(f".//Agent{stream}Port"))
             streams[stream] = sockets.enter_context(socket.create_connection(address))
@@ -75,7 +76,7 @@ def test_a_port_where_nothing_listens_is_reported_at_once(cli, server):
 )
 def test_a_program_that_is_not_the_classic_mod_is_named_as_such(greeting, cause):
     with scripted_mod(None, greeting) as address, pytest.raises(QportError, match=cause):
-        Minecraft("127.0.0.1", int(address.split(":")[1])).version()
+        Minecraft("127.0.0.1", int(address.split(":")[1])).greet()
 
 
 def test_a_mod_that_stays_busy_is_given_up(cliff):
@@ -107,6 +108,31 @@ def test_silence_and_garbage_break_the_mission(cliff, message, cause):
         env_for(address, cliff(), silence=0.1, quit=0).reset()
 
 
+def test_a_time_limit_that_falls_as_the_player_dies_does_not_hide_the_death(cliff):
+    alive, dead = (frame(f'{{"XPos": 0, "ZPos": 0, "Life": {life}}}') for life in (20, 0))
+    time_up = f"<Status>ENDED</Status><HumanReadableStatus>{TIME_UP}</HumanReadableStatus>"
+    streams = {}
+    with scripted_mod(calling_back(("Observations", alive), streams=streams)) as address:
+        env = env_for(address, cliff(), actions=["wait"], quit=0)
+        session = env._minecraft.start(env._mission, lambda session: session)
+        streams["Observations"].sendall(dead)
+        streams["MissionControl"].sendall(frame(f"<MissionEnded>{time_up}</MissionEnded>"))
+        *_, terminated, truncated, _ = env.play(session, 0)
+        session.close()
+    assert (terminated, truncated) == (True, False)
+
+
+def test_the_stand_in_and_minecraft_share_no_default_table(cli, server, stand_in):
+    with scripted_mod(None) as real:
+        both = "--minecraft", real, "--minecraft", stand_in.address
+        assert "name the --table" in cli("malmo", "--monster", "zombie", *both, fails=True).stderr
+        minecraft = Minecraft("127.0.0.1", int(real.split(":")[1]))
+        assert not minecraft.greet().stand_in
+    minecraft.port = int(stand_in.address.split(":")[1])
+    with pytest.raises(QportError, match="has changed between the stand-in and the real game"):
+        minecraft.greet()
+
+
 def test_a_key_that_never_comes_is_reported_with_those_that_do(stand_in, cliff):
     with pytest.raises(QportError, match=r"lack 'xpos'; they have .*XPos"):
         env_for(stand_in.address, cliff(), observe=["xpos"], grace=0).reset()
@@ -117,6 +143,13 @@ def test_a_command_that_the_mod_ignores_is_reported(stand_in, cliff):
         env.reset()
         with pytest.raises(QportError, match=r"ignored a command in .*movenorht"):
             env.step(0)
+
+
+def test_the_stand_in_echoes_no_discrete_move_by_zero(stand_in, cliff):
+    with env_for(stand_in.address, cliff(), grace=0) as env:
+        env.reset()
+        with pytest.raises(Ignored):
+            env._session.act(["move 0"], 1)
 
 
 def test_a_decision_that_comes_seconds_late_abandons_the_episode(stand_in, cliff):

@@ -133,6 +133,13 @@ def test_a_line_break_cannot_smuggle_in_a_command():
     ("source", "cause"),
     [
         ("FEATURES = {'x': 3}", "must define features"),
+        (
+            "def get_reward(now, before): return 1",
+            "nothing uses. Rename it to reward",
+        ),
+        ("START = []\nActions = ['jump 1']", "Rename it to ACTIONS"),
+        ("def score(now, before): return 1", "defines nothing that qport uses"),
+        ("", "defines nothing that qport uses"),
         ("ACTIONS = [1, 2]", "must be a list of strings"),
         ("FIGURES = ['life']", "must be a dict"),
         ("FIGURES = {'score': max}", "cannot be named 'score'"),
@@ -142,3 +149,12 @@ def test_a_python_file_of_the_wrong_shape_is_refused(cliff, tmp_path, source, ca
     (tmp_path / "mine.py").write_text(source)
     with pytest.raises(QportError, match=cause):
         Task(cliff(), [], [], tmp_path / "mine.py")
+
+
+def test_a_python_file_may_have_helpers_with_any_name(cliff, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "def get_reward(now): return 1\n"
+        "def _old_reward(now): return 2\n"
+        "def ended(now, before): return get_reward(now) > 0\n"
+    )
+    assert Task(cliff(), [], [], tmp_path / "mine.py").ended({}, {})

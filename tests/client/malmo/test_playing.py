@@ -14,6 +14,7 @@ import qport
 from qport.hunt.arena import Arena
 from qport.hunt.facts import ACTIONS
 from qport.hunt.hunters import ATTACKS, SIX_STATE, Attack
+from qport.malmo import wire
 from qport.malmo.stand_in import FAULTS
 from qport.malmo.stand_in.launch import StandIn
 from support.harness import eventually
@@ -54,11 +55,49 @@ def test_a_time_out_is_a_truncation_that_keeps_its_reward(malmo, cliff, limit):
     assert (last["reward"], last["terminated"], last["truncated"]) == ("-7", "false", "true")
 
 
-def test_a_death_is_an_ending(malmo, cliff):
-    deadly = ('<Block type="lava" description="lava"/>', "")
-    paid = ("<RewardForMissionEnd>", '<RewardForMissionEnd rewardForDeath="-30">')
-    malmo(cliff(deadly, paid), "--action", "movewest 1", "--ticks", 20, "--episodes", 1)
-    assert [(row["reward"], row["terminated"]) for row in recorded()] == [("-131", "true")]
+DEADLY = (
+    ('<Block type="lava" description="lava"/>', ""),
+    ("<RewardForMissionEnd>", '<RewardForMissionEnd rewardForDeath="-3000">'),
+)
+
+
+def test_a_death_is_paid_to_the_fatal_action_and_a_corpse_takes_no_step(malmo, cliff):
+    Path("mine.py").write_text(
+        "OBSERVE = ['Life']\nFIGURES = {'corpses': lambda now, before: float(now['Life'] == 0)}\n"
+    )
+    flags = ["--hunter", "mine.py", "--action", "movewest 1", "--ticks", 1, "--episodes", 1]
+    assert malmo(cliff(*DEADLY), *flags).json["mean_corpses"] == 1
+    *living, fatal = recorded()
+    assert "Life=0" not in [row["key"] for row in (*living, fatal)]
+    assert (float(fatal["reward"]) < -3000, fatal["terminated"]) == (True, "true")
+
+
+def test_each_chat_message_is_in_the_state_after_its_step_and_in_no_other(malmo, cliff):
+    flags = ["--observe", "Chat", "--action", "chat hi", "--action", "turn 1", "--epsilon", 1]
+    malmo(cliff(), *flags, "--steps", 12)
+    assert {(row["action"], row["next_key"]) for row in recorded()} == {
+        ("chat hi", "Chat=<walker> hi"),
+        ("turn 1", "Chat=none"),
+    }
+
+
+@pytest.mark.parametrize(("moves", "reward"), [("", "0"), ("<ContinuousMovementCommands/>", "-1")])
+def test_a_move_by_zero_stands_still_and_only_a_continuous_one_counts(malmo, cliff, moves, reward):
+    path = cliff(("</AgentH", f"{moves}</AgentH"))
+    malmo(path, "--action", "move 0", "--action", "Strafe -0.0", "--steps", 3)
+    steps = [(row["next_key"], row["reward"]) for row in recorded()]
+    assert steps == [("XPos=0 ZPos=0", reward)] * 3
+
+
+def test_by_default_the_stand_in_teaches_a_table_of_its_own(cli, server, stand_in, monkeypatch):
+    def table(*flags):
+        hunt = "--monster", "zombie", "--steps", 1, "--minecraft", stand_in.address, "--json"
+        return cli("malmo", *hunt, *flags).json["table"]
+
+    assert table() == "stand-in-malmo-zombie-six-state-q-learning"
+    assert table("--table", "chosen") == "chosen"
+    monkeypatch.setattr(wire, "STAND_IN_MARK", "unseen")  # Now it passes for the real game.
+    assert table() == "malmo-zombie-six-state-q-learning"
 
 
 def test_a_producer_is_added_for_the_keys_asked(malmo, cliff):
@@ -190,8 +229,8 @@ def faulty():
 
 def test_several_minecrafts_of_any_version_feed_one_table(malmo, cliff, faulty, server, table):
     result = malmo(cliff(), "--minecraft", faulty.address, "--episodes", 10)
-    assert "runs Malmo 0.36.0" in result.stderr
-    assert "runs Malmo 0.37.0" in result.stderr
+    assert "for Malmo 0.36.0" in result.stderr
+    assert "for Malmo 0.37.0" in result.stderr
     assert result.json["episodes"] == 10
     assert server.summary(table).transitions == result.json["steps"] == len(recorded())
     eventually(lambda: faulty.missions)

@@ -111,9 +111,9 @@ def command(
             "--observe, --action and --ticks."
         )
     job = job.sized(options.episodes, options.steps, options.max_steps)
+    if _are_stand_ins(minecrafts, options.table):
+        job = job.on_stand_in()
     config = config_for(job.game, options)
-    for minecraft in minecrafts:
-        _say(f"{minecraft} runs Malmo {minecraft.version()}.")
     if monster in MONSTERS and hunter == "expert" and not _is_trained(config):
         flags = f"--monster {monster} --hunter expert --table {monster}-expert"
         flags += f" --attack {attack}" if attack else ""
@@ -144,6 +144,21 @@ def _minecrafts(
         first_port = callback_port + place * len(STREAMS) if callback_port else 0
         minecrafts.append(Minecraft(host, int(port), timeouts, first_port))
     return minecrafts
+
+
+def _are_stand_ins(minecrafts: Sequence[Minecraft], table: str | None) -> bool:
+    """Greet each game. The stand-in and Minecraft share a table only if the user names one."""
+    greetings = [minecraft.greet() for minecraft in minecrafts]
+    for minecraft, greeting in zip(minecrafts, greetings, strict=True):
+        kind = "is a stand-in for" if greeting.stand_in else "runs"
+        _say(f"{minecraft} {kind} Malmo {greeting.version}.")
+    stand_ins = {greeting.stand_in for greeting in greetings}
+    if len(stand_ins) > 1 and not table:
+        raise QportError(
+            "The stand-in and the real game teach different tables. Run them one at a time, or "
+            "name the --table that they should share."
+        )
+    return any(stand_ins)
 
 
 def _is_trained(config: SessionConfig) -> bool:

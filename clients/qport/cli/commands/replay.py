@@ -1,7 +1,7 @@
 """`qport replay`."""
 
-import re
 import secrets
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,14 @@ from qport.cli.options import GameOptions, server_option
 from qport.cli.run import config_for
 from qport.errors import QportError
 from qport.formats.atomic import whole_file
-from qport.hunt.facts import ACTIONS, HUNTER_LIFE
-from qport.hunt.hunters import ATTACKS, load_hunter
+from qport.hunt.facts import ACTIONS, HUNTER_LIFE, Facts
+from qport.hunt.hunters import is_file
+from qport.hunt.matchup import Matchup, recognise
 from qport.hunt.monsters import MONSTERS
 from qport.rpc.connection import Connection
 from qport.rpc.session import Session
-from qport_api.v1.tables_pb2 import ListRunsRequest
+from qport.schema.settings import features_from_wire
+from qport_api.v1.tables_pb2 import GetTableRequest, ListRunsRequest
 
 # A minute and a quarter of play. A hunter that needs longer is wandering.
 _LONGEST_FIGHT = 300
@@ -57,14 +59,13 @@ def command(
 
     if output and output.suffix.lower() != ".gif":
         raise QportError(f"{output} would hold a GIF, so its name must end in .gif.")
+    matchup = Matchup(**fight)
     if table:
         source = click.get_current_context().get_parameter_source
-        trained = _trained_with(table, server)
-        fight |= {
-            flag: trained[flag] for flag in trained if source(flag) == ParameterSource.DEFAULT
-        }
-    monster = MONSTERS[fight["monster"]]
-    hunter = load_hunter(fight["hunter"], monster.name, fight["attack"], fight["without"])
+        given = {flag: fight[flag] for flag in fight if source(flag) != ParameterSource.DEFAULT}
+        file = matchup.hunter if is_file(matchup.hunter) else None
+        matchup = replace(_trained_with(table, server, file), **given)
+    monster, hunter = MONSTERS[matchup.monster], matchup.load()
     options = GameOptions(table=table, evaluate=True, server=server)
     config = config_for(arena_game(monster, hunter), options)
     seed = secrets.randbelow(10_000) if seed is None else seed
@@ -89,20 +90,23 @@ def command(
     else:
         play_in_terminal(played)
     end = played[-1]
-    lives = end.facts.hunter.life, end.facts.monster.life
-    outcome = "Won" if lives[1] <= 0 else "Lost" if lives[0] <= 0 else "Stopped"
-    lost = HUNTER_LIFE - lives[0]
+    outcome, lost = _outcome(end.facts), HUNTER_LIFE - end.facts.hunter.life
     saved = f" Saved to {output}." if output else ""
     click.echo(
         f"Seed {seed}: {outcome} after {end.decisions} decisions, {lost:.0f} life lost.{saved}"
     )
 
 
-def _trained_with(table: str, server: str | None) -> dict[str, Any]:
-    """Read the flags back from the game that first played on the table, or else from its name."""
+def _outcome(facts: Facts) -> str:
+    if facts.monster.life <= 0:
+        return "Won"
+    return "Lost" if facts.hunter.life <= 0 else "Stopped"
+
+
+def _trained_with(table: str, server: str | None, file: str | None) -> Matchup:
+    """Go by the table's features, and by the game that first played on it, or else its name."""
     with Connection(server) as connection:
         runs = connection.call(connection.tables.ListRuns, ListRunsRequest(table=table)).runs
+        summary = connection.call(connection.tables.GetTable, GetTableRequest(table=table)).table
     game = runs[0].run.game if runs else table
-    choices = {"monster": MONSTERS, "hunter": ["expert"], "attack": ATTACKS}
-    flags = {flag: name for flag in choices for name in choices[flag] if name in game.split("-")}
-    return flags | {"without": re.findall(r"-without-([a-z]+)", game)}
+    return recognise(features_from_wire(summary.features), game, file)

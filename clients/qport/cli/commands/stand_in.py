@@ -45,10 +45,8 @@ def command(
 
     Hunts are played in the arena, and other missions on a small grid of blocks.
     """
-    from qport.malmo.stand_in.mod import (
-        HOST,
-        Mod,
-    )  # Loads the compiler, which --help does not need.
+    # Loads the compiler, which --help does not need.
+    from qport.malmo.stand_in.mod import HOST, Mod
 
     faults = FAULTS if "all" in faults else faults
     try:
@@ -61,7 +59,7 @@ def command(
     click.echo(
         f"Standing in for Minecraft on {address}\n"
         "With qport-server running, try this in another terminal:\n\n"
-        f"  qport malmo --minecraft {address} --monster barroth --table stand-in-barroth\n"
+        f"  qport malmo --minecraft {address} --monster barroth\n"
     )
     with contextlib.suppress(KeyboardInterrupt):
         for number, summary in enumerate(mod.serve(), 1):

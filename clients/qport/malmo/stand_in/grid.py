@@ -47,6 +47,8 @@ class Grid:
         return {self.block(0, dy, 0) for dy in (-1, 0, 1)}
 
     def tick(self) -> None:
+        if self.life <= 0:
+            return
         self.yaw += self._held["turn"] * _DEGREES_A_TICK
         self.pitch = max(-90, min(90, self.pitch + self._held["pitch"] * _DEGREES_A_TICK))
         self._walk(self.yaw, self._held["move"] * _BLOCKS_A_TICK)

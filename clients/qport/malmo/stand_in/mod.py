@@ -96,7 +96,7 @@ class Mod:
             return "MALMOOK"
         if line.startswith("MALMO_REQUEST_CLIENT:"):
             mismatch = "MALMOERRORVERSIONMISMATCH in reservation string"
-            return f"{mismatch} (Got {line}, expected {prefix}{_TAIL}"
+            return f"{mismatch} (Got {line}, expected {prefix}{_TAIL}{wire.STAND_IN_MARK}"
         if line == "MALMO_CANCEL_REQUEST":
             self._reservation = ("", 0.0)
             never = "MALMOERRORAttempt to cancel a reservation that was never made."

@@ -13,6 +13,8 @@ from qport.malmo.stand_in.mobs import Mobs
 from qport.malmo.wire import ECHO, Observation
 
 DIED = "MALMO_AGENT_DIED"
+# The mod notices a death only when the game's animation of it is over.
+DYING_TICKS = 20
 _DIRECTIONS = ("north", "south", "east", "west")
 _VERBS = {
     "ContinuousMovementCommands": "move strafe turn pitch jump crouch attack use",
@@ -31,6 +33,7 @@ _MODELLED = {
     *(f"RewardFor{name}" for name in ("SendingCommand", "TouchingBlockType", "MissionEnd")),
     *(f"AgentQuitFrom{name}" for name in ("TouchingBlockType", "ReachingPosition", "TimeUp")),
     "ObservationFromNearbyEntities",
+    "ObservationFromChat",
     "RewardForReachingPosition",
     "AgentQuitFromReachingCommandQuota",
     "FlatWorldGenerator",
@@ -55,6 +58,8 @@ class Rules:
         self.ticks = 0
         self.commands = 0
         self._echo: list[str] = []
+        self._chat: list[str] = []
+        self._dead_ticks = 0
         self._unpaid_commands = 0
         self._paid: set[object] = set()
         self._quit = False
@@ -72,6 +77,7 @@ class Rules:
             self._due.popleft()[1]()
         self._grid.tick()
         self.mobs.tick()
+        self._dead_ticks += self._grid.life <= 0
 
     def outcome(self) -> str | None:
         """The descriptions of the quit handlers that fire, or None while the mission goes on."""
@@ -96,7 +102,7 @@ class Rules:
         ]
         if fired or self._quit:
             return ";".join(filter(None, (rule.get("description") for rule in fired)))
-        return DIED if self._grid.life <= 0 else None
+        return DIED if self._dead_ticks > DYING_TICKS else None
 
     def observe(self) -> Observation:
         # The game's server answers for statistics and grids: late, and not at all at first.
@@ -108,7 +114,9 @@ class Rules:
                 seen[area.get("name", "")] = self.mobs.entities(self._name)
         if self._echo and "ObservationFromRecentCommands" in self._handlers:
             seen[ECHO] = self._echo
-        self._echo = []
+        if self._chat and "ObservationFromChat" in self._handlers:
+            seen["Chat"] = self._chat
+        self._echo, self._chat = [], []
         return seen
 
     def reward(self, outcome: str | None = None) -> float | None:
@@ -137,6 +145,8 @@ class Rules:
         for tag, handler in self._handlers.items():
             if verb in _VERBS.get(tag, "").split() and allows(handler, verb):
                 try:
+                    if _declines(tag, verb, argument):
+                        continue
                     self._apply(tag, verb, argument)
                 except ValueError:
                     return
@@ -146,7 +156,11 @@ class Rules:
                 return
 
     def _apply(self, tag: str, verb: str, argument: str) -> None:
-        if tag == "DiscreteMovementCommands":
+        if verb == "quit":
+            self._quit = True
+        elif self._dead_ticks:
+            return  # A corpse's commands are accepted, and do nothing.
+        elif tag == "DiscreteMovementCommands":
             self._grid.discrete(verb, argument)
         elif verb == "attack":
             if argument == "1":
@@ -160,10 +174,10 @@ class Rules:
             # The trip through the game's server takes a tick, and sometimes two.
             ticks = self._rng.choice((1, 1, 2)) if verb.startswith("tp") else 1
             self._later(ticks, partial(self.mobs.place_player, pose))
-        elif verb == "chat":
+        elif verb == "chat" and argument.startswith("/"):
             self._later(3, partial(self.mobs.cheat, argument))
-        elif verb == "quit":
-            self._quit = True
+        elif verb == "chat":
+            self._later(2, lambda: self._chat.append(f"<{self._name}> {argument}"))
 
     def _later(self, ticks: int, effect: Callable[[], None]) -> None:
         self._due.append((self.ticks + ticks, effect))
@@ -204,3 +218,8 @@ class Rules:
             return []
         self._paid.add((rule, scope))
         return [number(rule, "reward")]
+
+
+def _declines(tag: str, verb: str, argument: str) -> bool:
+    """The discrete handler passes on a move by zero, as if it did not know the verb."""
+    return tag == "DiscreteMovementCommands" and verb in ("move", "strafe") and float(argument) == 0
