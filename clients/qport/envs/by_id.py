@@ -38,8 +38,7 @@ def gym_game(
             actions = Actions(env).names
         except QportError as error:
             raise QportError(f"{error} Register the result, and pass MODULE:ID.") from None
-        if features is None:
-            features = _features(env, preset, bins, learner)
+        chosen = _features(env, preset, bins, learner) if features is None else features
         name = env.spec.id + _fingerprint(env_id, env, arguments, bins)
         max_steps = env.spec.max_episode_steps or preset.max_steps
     steps = steps or (preset.planner_steps if learner == "planner" else preset.steps)
@@ -54,7 +53,7 @@ def gym_game(
     )
     return Game(
         name=name,
-        features=features,
+        features=chosen,
         actions=preset.actions if len(preset.actions) == len(actions) else actions,
         make=partial(_make, env_id, arguments),
         learner_defaults={

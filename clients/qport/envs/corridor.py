@@ -20,6 +20,8 @@ _REWARDS = [1.0 if cell == GOAL else -0.01 for cell in range(CELLS)]
 
 
 class Corridor(gymnasium.Env[int, int]):
+    """Each step costs 0.01, and the goal pays 1."""
+
     def __init__(self) -> None:
         self.observation_space: Any = Discrete(CELLS)
         self.action_space: Any = Discrete(2)

@@ -7,6 +7,8 @@ from qport.envs import aliased
 
 @dataclass(frozen=True, kw_only=True)
 class Preset:
+    """An environment's budget, names, bins and schedules. The defaults are for an unknown one."""
+
     # The training budget, and the planner's.
     steps: int = 100_000
     planner_steps: int = 50_000

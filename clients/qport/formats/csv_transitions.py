@@ -21,6 +21,8 @@ _IN_RANGE = f"must be between -{limits.MAGNITUDE} and {limits.MAGNITUDE}, in pla
 
 
 class Observations(NamedTuple):
+    """What each row saw, before its action or after it."""
+
     # rows x features, or keys.
     values: Floats | pl.Series
     # The different sets of legal actions, and which of them each row has.
@@ -34,8 +36,7 @@ class Observations(NamedTuple):
         """Compare row by row. A log may round a number differently in its two columns."""
         if isinstance(self.values, pl.Series):
             return (self.values == other.values).to_numpy()
-        same: Bools = np.isclose(self.values, other.values, rtol=1e-6).all(axis=1)
-        return same
+        return np.asarray(np.isclose(self.values, other.values, rtol=1e-6).all(axis=1))
 
 
 class Log:
@@ -126,7 +127,7 @@ class Log:
             return Observations(values, np.array([self._listed("")]), np.zeros(len(file), np.int64))
         found, mask_of = file.choices(legal, self._mask if is_mask(file, legal) else self._listed)
         masks = np.array(found)
-        file.check(legal, ~masks.any(axis=1)[mask_of] & read, "must allow an action")
+        file.check(legal, (masks.sum(axis=1) == 0)[mask_of] & read, "must allow an action")
         return Observations(values, masks, mask_of)
 
     def _action(self, cell: str) -> int:

@@ -94,11 +94,13 @@ def _fits(grid: Table, console: Console) -> bool:
 
 def _tables(tables: Sequence[Json], *, with_learner: bool) -> Table:
     counted = ["steps", "states", "episodes"]
-    grid = _grid(["table", *["learner"] * with_learner], [*counted, "score", "clients"])
+    grid = _grid(
+        ["table", "learner"] if with_learner else ["table"], [*counted, "score", "clients"]
+    )
     for table in tables:
         grid.add_row(
             table["table"],
-            *[table["settings"]["learner"]] * with_learner,
+            *([table["settings"]["learner"]] if with_learner else []),
             *(f"{table[count]:,}" for count in counted),
             _number(table["recent_score"]),
             f"{len(table['clients']):,}",

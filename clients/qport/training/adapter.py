@@ -52,7 +52,7 @@ class Adapter:
         """Return one game's nested observation as its features, or as its key."""
         if self._keyed:
             return self._leaves[0].pick(observation)
-        numbers = []
+        numbers: list[Any] = []
         for leaf in self._leaves:
             part = leaf.pick(observation)
             numbers += [part] if type(part) is int else np.ravel(part).tolist()

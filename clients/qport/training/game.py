@@ -1,5 +1,6 @@
 """Describes a game well enough for qport to make it and play it."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
@@ -65,7 +66,9 @@ class Game:
                 singles = [opened.enter_context(self.make()) for _ in range(games)]
                 play(singles, session, tally, self.figures, self.max_steps)
             else:
-                parts = max(1 + (games >= _PIPELINED_GAMES), -(-games // limits.ENTRIES))
+                parts = max(
+                    2 if games >= _PIPELINED_GAMES else 1, math.ceil(games / limits.ENTRIES)
+                )
                 sizes = [(games + part) // parts for part in range(parts)]
                 vectors = [opened.enter_context(closing(self.side_by_side(size))) for size in sizes]
                 play(vectors, session, tally, self.figures)

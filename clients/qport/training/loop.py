@@ -74,16 +74,15 @@ def _play_single(
     env: AnyEnv,
 ) -> Iterator[bool]:
     adapter, seed = Adapter(env, session.config), _seed(session, place)
-    numbers, step, for_env = session.reader.observation, player.step, adapter.actions.for_env
-    read = (lambda nested: numbers(adapter.flatten(nested))) if adapter.nested else numbers
+    read, step, for_env = session.reader.observation, player.step, adapter.actions.for_env
+    flatten = adapter.flatten if adapter.nested else None
     # This loop sets the pace of a local game, so it makes no call that it can do without.
     plain_actions, always_masked = adapter.actions.first == 0, adapter.masks_outside_info
     while tally.start():
         observation, info = env.reset(seed=seed)
         seed, score, steps, ending = None, 0.0, 0, RUNNING
-        action = step(
-            place, read(observation), 0.0, RUNNING, adapter.legal(observation, info), None
-        )
+        first = read(flatten(observation) if flatten else observation)
+        action = step(place, first, 0.0, RUNNING, adapter.legal(observation, info), None)
         while ending == RUNNING:
             yield True
             if not tally.take_step():
@@ -97,18 +96,18 @@ def _play_single(
             reward = earned if type(earned) is float else as_number("The reward", earned)
             score += reward
             steps += 1
-            state = legal = None
+            seen = legal = None
             if not terminated:
-                state = read(observation)
+                seen = read(flatten(observation) if flatten else observation)
                 if info or always_masked:
                     legal = adapter.legal(observation, info)
             if terminated or truncated or steps == max_steps:
                 ending = TERMINATED if terminated else TRUNCATED
                 named = {name: as_number(name, info[name]) for name in figures if name in info}
-                step(place, state, reward, ending, legal, named)
+                step(place, seen, reward, ending, legal, named)
                 tally.finish(score, steps, named)
             else:
-                action = step(place, state, reward, RUNNING, legal, None)
+                action = step(place, seen, reward, RUNNING, legal, None)
 
 
 def _play_vector(

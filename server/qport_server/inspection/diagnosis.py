@@ -51,6 +51,8 @@ async def diagnose(host: Host) -> DiagnoseResponse:
 
 
 class _Survey:
+    """What the checks need to know of the states, gathered in one scan."""
+
     def __init__(self, features: int) -> None:
         self.states = self.seen_once = 0
         self.largest_value = 0.0

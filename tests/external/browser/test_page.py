@@ -32,6 +32,18 @@ def test_corridor_shows_its_figures_curves_and_policy(server, table, cli, open_d
     expect(page.locator(".finding")).to_have_count(0)
 
 
+def test_map_shows_a_tie_as_a_tie(server, table, open_dashboard):
+    server.open(table, {"cell": 3})
+    for cell, rewards in enumerate([(1, 2), (1, 1), (2, 1)]):
+        for action, reward in enumerate(rewards):
+            server.update(table, cell, action, reward)
+    page = open_dashboard(table)
+    expect(page.locator("#policy .heatmap-label")).to_have_text(["right", "tie", "left"])
+    expect(page.locator("#legend span")).to_have_text(["left", "right", "tie"])
+    hover = page.evaluate("document.querySelector('#policy').data[0].hovertext[0][1]")
+    assert "A tie: <b>left, right</b>" in hover
+
+
 def test_page_follows_a_client_as_it_plays(server, table, open_dashboard):
     server.open(table)
     page = open_dashboard(table)

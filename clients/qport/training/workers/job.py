@@ -22,6 +22,8 @@ class Job(NamedTuple):
 
 
 class Amount(NamedTuple):
+    """A part of a run's budget."""
+
     episodes: int = 0
     steps: int = 0
 

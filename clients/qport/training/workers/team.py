@@ -32,6 +32,8 @@ _FRUITLESS_DEATHS_EACH = 3
 
 
 class Worker(Protocol):
+    """A process that plays, on this machine or another."""
+
     def ask(self, message: Job | Amount) -> Report | None:
         """Hand over the job or a loan, and wait for the next report. None means that it died."""
 
