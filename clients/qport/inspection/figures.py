@@ -42,7 +42,7 @@ def _make_legible(figure: "Figure", *, keep_text: bool) -> None:
     from matplotlib import font_manager
     from matplotlib.text import Text
 
-    # It remarks on each added font that has no bold.
+    # It remarks on each font that lacks the usual weight.
     logging.getLogger(font_manager.__name__).setLevel(logging.ERROR)
     texts = figure.findobj(Text)
     missing = {letter for text in texts for letter in text.get_text() if not letter.isascii()}
@@ -65,5 +65,6 @@ def _make_legible(figure: "Figure", *, keep_text: bool) -> None:
     spelled = {ord(letter): ascii(letter)[1:-1] for letter in missing}
     for text in texts:
         if not text.get_text().isascii():
+            text.set_fontweight("normal")  # A font's bold may have fewer letters.
             text.set_fontfamily(["sans-serif", *families])
             text.set_text(text.get_text().translate(spelled))

@@ -129,5 +129,5 @@ def test_names_in_any_script_are_drawn_without_a_warning(cli, record, table, tmp
     record(table, [1, 2], 伤害=[1, 2], урон=[3, 4])
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
-        cli("plot", table, "-o", tmp_path / f"chart.{kind}")
+        cli("plot", table, "--game", "の", "-o", tmp_path / f"chart.{kind}")
     assert kind == "png" or "伤害" in (tmp_path / "chart.svg").read_text("utf-8")
