@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from qport.agent import Agent as Agent
+    from qport.async_agent import AsyncAgent as AsyncAgent
     from qport.envs.api import evaluate as evaluate
     from qport.envs.api import train as train
     from qport.errors import QportError as QportError
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 # Each name loads on first use, so that `import qport` and `qport --help` stay quick.
 _MODULES = {
     "Agent": "agent",
+    "AsyncAgent": "async_agent",
     "Game": "training.game",
     "Policy": "policy",
     "QportError": "errors",

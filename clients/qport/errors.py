@@ -1,11 +1,10 @@
 """The one error that qport raises."""
 
+CLOSED = "This agent is closed. Play inside its `with` block, or open another."
 # The server's sentence suits every client, so each adds its own way out.
 _ADVICE = {
-    "REASON_TABLE_DIFFERS": (
-        "Pass the features, actions and learner that the table has, or a new table name."
-    ),
-    "REASON_SETTING_DIFFERS": "Leave that keyword argument out, or pass a new table name.",
+    "REASON_TABLE_DIFFERS": "In Python, change `features`, `actions`, `learner` or `table`.",
+    "REASON_SETTING_DIFFERS": "In Python, drop that keyword argument, or pass another `table`.",
 }
 
 

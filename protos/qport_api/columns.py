@@ -56,5 +56,5 @@ def _fields(kind: Descriptor) -> Mapping[str, tuple[bytes, np.dtype[Any] | None]
 
 def _varint(number: int) -> bytes:
     if number < 0x80:
-        return number.to_bytes()
-    return (number & 0x7F | 0x80).to_bytes() + _varint(number >> 7)
+        return bytes([number])
+    return bytes([number & 0x7F | 0x80]) + _varint(number >> 7)

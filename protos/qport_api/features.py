@@ -52,18 +52,6 @@ class StateSpace:
             self.first_edges.append(COUNTED if feature.count else len(self.edges))
             self.edges += feature.bins.edges
 
-    def explain(self, position: int, value: float) -> str:
-        """Say why the value has no bin in this feature, and what to do about it."""
-        feature = self.features[position]
-        seen = f'Feature "{feature.name}" is {show_number(value)}'
-        if not math.isfinite(value):
-            return f"{seen}, but it must be a finite number. Check how the game computes it."
-        return (
-            f"{seen}, but it is counted, so it must be a whole number from 0 to "
-            f"{feature.count - 1}. Send one of those, or create a table with a larger count or "
-            "with bins for it."
-        )
-
 
 def show_number(value: float) -> str:
     """Write a number exactly, and a whole one without its ".0"."""

@@ -1,6 +1,17 @@
-"""The names that people use for learners."""
+"""The names that people use for learners, and the range of each setting."""
+
+import math
 
 from qport_api.v1.learner_pb2 import Algorithm
+
+# The lowest and highest value of each setting, and the rule in words.
+RANGES = {
+    "learning_rate": (math.ulp(0), 1, "above 0 and at most 1"),
+    "discount": (0, 1, "from 0 to 1"),
+    "epsilon": (0, 1, "from 0 to 1"),
+    "trace_decay": (0, 1, "from 0 to 1"),
+    "planning_steps": (1, 100_000, "from 1 to 100,000"),
+}
 
 
 def learner_name(algorithm: Algorithm.ValueType) -> str:

@@ -5,8 +5,10 @@ import re
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 
 import grpc
+import psutil
 import pytest
 
 from qport_api import wire
@@ -160,6 +162,18 @@ def refusal(call, *arguments, **keywords):
     with pytest.raises(grpc.RpcError) as caught:
         call(*arguments, **keywords)
     return caught.value.code().name, caught.value.details()
+
+
+@contextmanager
+def frozen(server):
+    """The server stands still inside the block, with its connections open."""
+    process = psutil.Process(server.process.pid)
+    process.suspend()
+    try:
+        eventually(lambda: process.status() == psutil.STATUS_STOPPED)
+        yield
+    finally:
+        process.resume()
 
 
 def eventually(condition, seconds=120):

@@ -6,8 +6,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Unpack
 
-from gymnasium.vector import VectorEnv
-
 from qport.envs.by_id import gym_features, gym_game
 from qport.errors import QportError
 from qport.rpc.connection import PATIENCE, Connection
@@ -106,11 +104,6 @@ def _play(
         charted = {name: name for name in figures} | dict(env.figures)
         replace(env, figures=charted, games=1 if config.local else env.games).play(config, tally)
         return tally.summary()
-    if config.local and isinstance(env, VectorEnv):
-        raise QportError(
-            "A vector environment cannot act locally, and is faster without: its games share each "
-            "round trip. Leave out local=True."
-        )
     Actions(env).check_names(config.actions)
     with Session(config) as session:
         play([env], session, tally, figures)  # type: ignore[arg-type]

@@ -5,7 +5,7 @@ import io
 import itertools
 import re
 import threading
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from qport.errors import QportError
 from qport.formats.atomic import writing
 from qport.formats.cells import text_cell
 from qport.schema.observations import Mask, Observation
+from qport.schema.steps import Transition
 from qport_api.endings import ABANDONED, RUNNING, TERMINATED, TRUNCATED
 from qport_api.features import show_number
 
@@ -72,50 +73,41 @@ class Recording:
             self._episodes = _episode_numbers[key]
             self._file = self._path.open("ab")
 
-    def add(
-        self,
-        game: int,
-        action: int,
-        observation: Observation | None,
-        reward: float,
-        ending: int,
-        legal: Mask,
-        figures: Mapping[str, float] | None,
-    ) -> None:
-        """Take an entry as `Player.step` does, with the action that led to it."""
-        last = self._running.pop(game, None)
-        if ending == ABANDONED:
-            return
-        seen = self._nothing
-        if observation is not None and ending != TERMINATED:
-            seen = (
-                _cell(observation)
-                if isinstance(observation, str)
-                else ",".join(map(show_number, observation))
-            )
-            seen += f",{self._legal(tuple(legal))}" if legal else ","
-        if ending == RUNNING:
-            self._running[game] = last[0] if last else next(self._episodes), seen
-        if last:
+    def add(self, transitions: Iterable[Transition]) -> None:
+        ended = False
+        for game, seen, legal, action, reward, after, next_legal, ending, figures in transitions:
+            last = self._running.pop(game, None)
+            ended |= ending != RUNNING
+            if ending == ABANDONED:
+                continue
+            episode, before = last or (next(self._episodes), self._cells(seen, legal))
+            cells = self._nothing if ending == TERMINATED else self._cells(after, next_legal)
             named = ""
-            if figures and ending != RUNNING:
+            if ending == RUNNING:
+                self._running[game] = episode, cells
+            elif figures:
                 named = _list(f"{name}={show_number(value)}" for name, value in figures.items())
             self._rows.append(
-                f"{last[0]},{last[1]},{self._actions[action]},{show_number(reward)},{seen},"
+                f"{episode},{before},{self._actions[action]},{show_number(reward)},{cells},"
                 f"{named},{_FLAGS[ending]}\n"
             )
-
-    def flush(self, ended: bool) -> None:
         if ended or len(self._rows) >= _ROWS_HELD:
-            data, self._rows = "".join(self._rows).encode(), []
-            with _lock, writing(self._path):
-                self._file.write(data)
-                self._file.flush()
+            self._flush()
 
     def close(self) -> None:
         if not self._file.closed:
             with writing(self._path), self._file:
-                self.flush(ended=True)
+                self._flush()
+
+    def _flush(self) -> None:
+        data, self._rows = "".join(self._rows).encode(), []
+        with _lock, writing(self._path):
+            self._file.write(data)
+            self._file.flush()
+
+    def _cells(self, seen: Observation, legal: Mask) -> str:
+        cells = _cell(seen) if isinstance(seen, str) else ",".join(map(show_number, seen))
+        return f"{cells},{self._legal(tuple(legal)) if legal else ''}"
 
     def _legal_cell(self, legal: Sequence[bool]) -> str:
         return "" if all(legal) else _list(itertools.compress(self._names, legal))

@@ -1,20 +1,40 @@
-"""Picks the player that a session's configuration asks for."""
+"""Opens the player that a session's configuration asks for."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
-from qport.players.base import Player
-from qport.players.local.player import LocalPlayer
-from qport.players.recorded import RecordingPlayer, VectorRecorder
+from qport.formats.recording import Recording
+from qport.players import exits
+from qport.players.base import BasePlayer
+from qport.players.local.single import LocalPlayer
+from qport.players.local.vector import LocalVectorPlayer
+from qport.players.single import Player
 from qport.players.vector import VectorPlayer
-from qport.players.waiting import WaitingPlayer
+from qport.players.waiting import WaitingPlayer, WaitingVectorPlayer
 from qport.rpc.session import Session
+
+AnyPlayer = TypeVar("AnyPlayer", bound=BasePlayer)
 
 
 def open_player(session: Session) -> Player:
-    player: Player = LocalPlayer(session) if session.config.local else WaitingPlayer(session)
-    return RecordingPlayer(player, session) if session.config.record else player
+    kind = LocalPlayer if session.config.local else WaitingPlayer
+    return _started(kind(session))
 
 
 def open_vector_player(session: Session, sizes: Sequence[int]) -> VectorPlayer:
     """`sizes` are the numbers of games in the groups that take turns."""
-    return VectorPlayer(session, sizes, VectorRecorder(session) if session.config.record else None)
+    kind = LocalVectorPlayer if session.config.local else WaitingVectorPlayer
+    return _started(kind(session, sizes))
+
+
+def _started(player: AnyPlayer) -> AnyPlayer:
+    config = player.session.config
+    exits.watch(player)
+    if config.record:
+        try:
+            player.recording = Recording(config.record, config.features, config.actions, config.run)
+        except BaseException:
+            player.close()
+            raise
+        player.on_close.callback(player.recording.close)
+    return player

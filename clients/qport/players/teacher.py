@@ -1,7 +1,10 @@
 """Sends single transitions whose actions the game chose itself, each exactly once."""
 
+import threading
+
 from qport.errors import QportError
 from qport.rpc.session import Session
+from qport.rpc.stream import Stream
 from qport.schema.observations import read_number
 from qport_api.v1 import learner_pb2 as pb
 
@@ -11,7 +14,8 @@ class Teacher:
         if session.config.evaluate:
             raise QportError("An evaluation learns nothing. To teach, leave out evaluate=True.")
         self._session = session
-        self._stamp = pb.Stamp(client_id=session.register())
+        self._stream = Stream(session, pb.UpdateResponse)
+        self._lock = threading.Lock()
 
     def teach(
         self, observation: object, action: str, reward: float, after: object, next_legal: object
@@ -30,23 +34,9 @@ class Teacher:
             next_observation=None if after is None else session.observation(after, next_legal),
             terminated=after is None,
         )
-        sendings = 0
-
-        def send(request: pb.UpdateRequest) -> pb.UpdateResponse:
-            nonlocal sendings
-            sendings += 1
-            reply: pb.UpdateResponse = session.connection.learner.Update(request)
-            return reply
-
-        while True:
-            self._stamp.sequence += 1
-            request = pb.UpdateRequest(
-                table=session.config.table, transition=transition, stamp=self._stamp
-            )
-            try:
-                return session.connection.call(send, request).value
-            except QportError as error:
-                # A forgotten client may start afresh only if its request cannot have been learned.
-                if error.code != "FAILED_PRECONDITION" or sendings > 1:
-                    raise
-                self._stamp.client_id = session.register()
+        request = pb.UpdateRequest(table=session.config.table, transition=transition)
+        with self._lock:
+            if self._stream.unanswered:  # Ctrl-C cut the last call short.
+                self._stream.drop_unanswered()
+            self._stream.send(request.SerializeToString())
+            return self._stream.receive().value

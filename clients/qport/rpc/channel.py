@@ -3,6 +3,7 @@
 import codecs
 import os
 import re
+import ssl
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -35,7 +36,9 @@ def open_channel(address: str) -> grpc.Channel:
         loopback = wire.is_loopback(address)
     except ValueError as error:
         raise QportError(str(error)) from None
-    options = wire.CLIENT_OPTIONS + [("grpc.enable_http_proxy", 0)] * loopback
+    options = list(wire.CLIENT_OPTIONS)
+    if loopback:
+        options.append(("grpc.enable_http_proxy", 0))
     if authority := os.environ.get("QPORT_CA"):
         credentials = grpc.ssl_channel_credentials(_read_certificate(Path(authority)))
         channel = grpc.secure_channel(address, credentials, options)
@@ -73,14 +76,13 @@ def hung_up(address: str, details: str) -> str | None:
     if os.environ.get("QPORT_CA") or not re.search("Socket closed|reset by peer", details):
         return None
     return (
-        f"The server at {address} hung up. If it runs with --secure, it takes TLS, but QPORT_CA is "
-        "not set: run `source qport-data/access/invite/env.sh`."
+        f"The server at {address} hung up. If it has stopped, start it again. If it runs with "
+        "--secure, it takes TLS, but QPORT_CA is not set: run "
+        "`source qport-data/access/invite/env.sh`."
     )
 
 
 def _read_certificate(path: Path) -> bytes:
-    import ssl
-
     try:
         # gRPC would take any bytes, and report a bad file as a server that does not answer.
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(path)

@@ -1,24 +1,30 @@
-"""A channel to the server, with bounded retries and errors in plain words."""
+"""A channel to the server, with bounded waits and errors in plain words."""
+
+from __future__ import annotations
 
 import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Self, TypeVar
+from numbers import Real
+from typing import TypeVar
 
 import grpc
 
 from qport.errors import QportError
 from qport.rpc.channel import handshake_fault, hung_up, open_channel
 from qport_api import wire
+from qport_api.refusals import REASON_KEY
 from qport_api.v1.learner_pb2_grpc import LearnerServiceStub
 from qport_api.v1.tables_pb2_grpc import TableServiceStub
 
 Reply = TypeVar("Reply")
 
 PATIENCE = 60.0
+# Seconds that a reply may take however short the patience, and however long: gRPC has no infinity.
+_SHORTEST_WAIT, _LONGEST_WAIT = 1.0, 1e8
 # A stopping server cancels the calls that it has not answered.
-_TEMPORARY = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
+_AWAY = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
 
 
 def server_address(server: str | None) -> str:
@@ -26,26 +32,34 @@ def server_address(server: str | None) -> str:
 
 
 class Connection:
-    """`patience` is how many seconds to wait for a server that answered before and is now away."""
+    """`patience` is how many seconds to wait for a server that is silent, or has gone away.
+
+    A server that was never there is reported at once.
+    """
 
     def __init__(self, server: str | None = None, patience: float = PATIENCE) -> None:
+        if not (isinstance(patience, Real) and patience >= 0):
+            raise QportError(
+                f"patience is {patience!r}, but must be a number of seconds from 0 up."
+            )
         self.address = server_address(server)
-        self.patience = patience
+        self.patience = float(patience)
         self.channel = open_channel(self.address)
         self.learner = LearnerServiceStub(self.channel)
         self.tables = TableServiceStub(self.channel)
-        self._answered = False
+        self.answered = False
+        self._process = os.getpid()
 
-    def call(self, method: Callable[[Any], Reply], request: object) -> Reply:
+    def call(self, method: Callable[..., Reply], request: object) -> Reply:
         """Make a call that is safe to repeat, such as `call(self.tables.GetTable, request)`."""
-        outage = Outage(self)
+        wait = Wait(self)
         while True:
             try:
-                reply = method(request)
+                reply = method(request, timeout=wait.seconds)
             except grpc.RpcError as error:
-                outage.wait(error)
+                wait.pause_after(error)
             else:
-                self._answered = True
+                self.answered = True
                 return reply
 
     @contextmanager
@@ -57,49 +71,72 @@ class Connection:
             raise self.explain(error) from None
 
     def explain(self, error: grpc.RpcError) -> QportError:
-        code, details = error.code(), error.details() or ""
-        if code not in _TEMPORARY or details.startswith("The server"):
-            return QportError(details, code.name)
-        if fault := handshake_fault(self.address, details):
-            return QportError(fault, code.name)
-        if self._answered:
-            return QportError(
-                f"The qport server at {self.address} went away ({details}). Every step that it "
-                "acknowledged is stored. Start it again on the same --data, then run this again.",
-                code.name,
+        code, details, reason = error.code(), error.details() or "", _reason(error)
+        if code == grpc.StatusCode.DEADLINE_EXCEEDED:
+            message = (
+                f"The qport server at {self.address} has not answered for "
+                f"{max(self.patience, _SHORTEST_WAIT):g} s. Every step that it acknowledged is "
+                "stored. See whether it is frozen, or allow it more patience."
             )
-        return QportError(
-            hung_up(self.address, details)
-            or f"No qport server answers at {self.address}. Start one with `qport-server`, or "
-            "point to yours with --server HOST:PORT or QPORT_SERVER.",
-            code.name,
-        )
+        elif reason or not _is_outage(error):
+            return QportError(details, code.name, reason)
+        elif fault := handshake_fault(self.address, details):
+            message = fault
+        elif self.answered:
+            message = (
+                f"The qport server at {self.address} went away ({details}). Every step that it "
+                "acknowledged is stored. Start it again on the same --data, then run this again."
+            )
+        else:
+            message = hung_up(self.address, details) or (
+                f"No qport server answers at {self.address}. Start one with `qport-server`, or "
+                "point to yours with --server HOST:PORT or QPORT_SERVER."
+            )
+        return QportError(message, "UNAVAILABLE")
 
     def close(self) -> None:
-        self.channel.close()
+        # A forked child shares its parent's socket, but has none of the threads that serve it.
+        if os.getpid() == self._process:
+            self.channel.close()
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> Connection:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
 
 
-class Outage:
-    """Paces the retries of one request."""
+class Wait:
+    """Keeps all the tries of one request within the connection's patience."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._deadline: float | None = None
+        self._deadline = time.monotonic() + connection.patience
         self._pause = 0.02
 
-    def wait(self, error: grpc.RpcError) -> None:
+    @property
+    def seconds(self) -> float:
+        """How long the next try may take."""
+        return min(max(self._deadline - time.monotonic(), _SHORTEST_WAIT), _LONGEST_WAIT)
+
+    def pause_after(self, error: grpc.RpcError) -> None:
         """Pause before the next try, or raise if there is to be none."""
         connection = self._connection
-        self._deadline = self._deadline or time.monotonic() + connection.patience
-        hopeful = error.code() in _TEMPORARY and connection._answered
+        hopeful = _is_outage(error) and connection.answered
         mistrusted = handshake_fault(connection.address, error.details() or "")
         if not hopeful or mistrusted or time.monotonic() >= self._deadline:
             raise connection.explain(error) from None
         time.sleep(self._pause)
         self._pause = min(2 * self._pause, 0.5)
+
+
+def _reason(error: grpc.RpcError) -> str | None:
+    reasons = (str(value) for key, value in error.trailing_metadata() or () if key == REASON_KEY)
+    return next(reasons, None)
+
+
+def _is_outage(error: grpc.RpcError) -> bool:
+    # The server gives a reason for its own faults. One without is a stream reset on the way.
+    return error.code() in _AWAY or (
+        error.code() == grpc.StatusCode.INTERNAL and not _reason(error)
+    )

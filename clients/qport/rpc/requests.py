@@ -1,59 +1,154 @@
-"""Turns a game's steps into LearnRequests.
+"""Builds every request that carries steps, serialized and without its stamp."""
 
-A step is FIELDS items in a flat list, so that a slice of the list is a column of the request:
-game id, state, legal actions, action, reward, next state, its legal actions, ending, figures.
-"""
-
-from collections.abc import Iterator
-from itertools import chain, compress
+import struct
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import reduce
+from operator import iadd
 from typing import Any
 
+import numpy as np
+
+from qport.schema.observations import Mask, Observation
+from qport.schema.steps import Entries, Entry, Figures, Observations, Transition, Transitions
+from qport_api.columns import Bools, Words, pack
 from qport_api.endings import ABANDONED, TERMINATED, TRUNCATED
 from qport_api.v1 import learner_pb2 as pb
 
-_GAME, _STATE, _LEGAL, _ACTION, _REWARD, _NEXT_STATE, _NEXT_LEGAL, _ENDING, _FIGURES, FIELDS = (
-    range(10)
-)
-_FLAGS = {TRUNCATED: "truncated", TERMINATED: "terminated", ABANDONED: "abandoned"}
+_FLAGS = {TERMINATED: "terminated", TRUNCATED: "truncated", ABANDONED: "abandoned"}
 
 
-def requests(steps: list[Any], actions: int) -> Iterator[bytes]:
-    """Serialize the steps in order, in as few requests as their figures allow."""
+def play_request(entries: Entries, game_ids: Words | None, first_game_id: int = 0) -> bytes:
+    request = _observations(pb.PlayRequest, entries.observations, entries.legal)
+    request += _outcomes(pb.PlayRequest, entries) + pack(pb.PlayRequest, game_ids=game_ids)
+    return request + pb.PlayRequest(first_game_id=first_game_id).SerializeToString()
+
+
+def learn_request(transitions: Transitions) -> bytes:
+    outcomes = transitions.outcomes
+    return _outcomes(pb.LearnRequest, outcomes) + pack(
+        pb.LearnRequest,
+        game_ids=transitions.game_ids,
+        observations=_observations(pb.Observations, transitions.observations, transitions.legal),
+        actions=transitions.actions,
+        next_observations=_observations(pb.Observations, outcomes.observations, outcomes.legal),
+    )
+
+
+def resume(observations: Observations, legal: Bools | None, **columns: Any) -> bytes:
+    """Return PlayRequest.resume. `columns` are the other fields of RunningGames."""
+    seen = _observations(pb.Observations, observations, legal)
+    return pack(pb.PlayRequest, resume=pack(pb.RunningGames, observations=seen, **columns))
+
+
+def same_figures(endings: Iterable[Collection[str] | None]) -> Iterator[slice]:
+    """Cut steps into runs that can share a request, which cannot leave a figure out of one episode.
+
+    For each step, give the names of its figures if it ends an episode, and otherwise None.
+    """
     start, names = 0, None
-    if any(steps[_FIGURES::FIELDS]):
-        # A request has no way to leave a figure out of one episode.
-        for at in compress(range(0, len(steps), FIELDS), steps[_ENDING::FIELDS]):
-            own = set(steps[at + _FIGURES] or ())
-            if names is not None and own != names:
-                yield _request(steps[start:at], actions)
-                start = at
-            names = own
-    yield _request(steps[start:], actions)
+    for place, own in enumerate(endings):
+        if own is not None:
+            if names is not None and set(own) != names:
+                yield slice(start, place)
+                start = place
+            names = set(own)
+    yield slice(start, None)
 
 
-def _request(steps: list[Any], actions: int) -> bytes:
-    request = pb.LearnRequest(
-        game_ids=steps[_GAME::FIELDS],
-        actions=steps[_ACTION::FIELDS],
-        rewards=steps[_REWARD::FIELDS],
-    )
-    _fill(request.observations, steps[_STATE::FIELDS], steps[_LEGAL::FIELDS], actions)
-    _fill(
-        request.next_observations, steps[_NEXT_STATE::FIELDS], steps[_NEXT_LEGAL::FIELDS], actions
-    )
-    endings, figures = steps[_ENDING::FIELDS], steps[_FIGURES::FIELDS]
-    for ending in _FLAGS.keys() & endings:
-        getattr(request, _FLAGS[ending]).extend([own == ending for own in endings])
-    for name in next(filter(None, figures), ()):
-        request.figures.add(name=name, values=[own[name] if own else 0.0 for own in figures])
+def play_request_of(
+    entries: Sequence[Entry], game_ids: Sequence[int], features: int, actions: int
+) -> bytes:
+    """For entries of different games, whose endings have the same figures."""
+    # For a few entries, protobuf's own lists are several times quicker than arrays.
+    request = pb.PlayRequest(game_ids=game_ids)
+    masked = any(entry[4] for entry in entries)
+    for _, observation, reward, _, legal, _ in entries:
+        if features:
+            request.features.extend(observation or [0.0] * features)  # type: ignore[arg-type]
+        else:
+            request.keys.append(observation or "")  # type: ignore[arg-type]
+        request.rewards.append(reward)
+        if masked:
+            request.legal.extend(legal or [True] * actions)
+    for ending in _FLAGS.keys() & [entry[3] for entry in entries]:
+        getattr(request, _FLAGS[ending]).extend([entry[3] == ending for entry in entries])
+    for name, values in _figure_columns([entry[5] for entry in entries]).items():
+        request.figures.add(name=name, values=values)
     return request.SerializeToString()
 
 
-def _fill(columns: pb.Observations, states: list[Any], masks: list[Any], actions: int) -> None:
-    if states and isinstance(states[0], str):
-        columns.keys.extend(states)
-    else:
-        columns.features.extend(chain.from_iterable(states))
-    if any(masks):
-        everything = [True] * actions
-        columns.legal.extend(chain.from_iterable(mask or everything for mask in masks))
+def learn_requests_of(rows: Sequence[Transition], actions: int) -> Iterator[bytes]:
+    """Serialize transitions in order, in as few requests as their figures allow."""
+    # Slices of one flat list make the columns several times faster than `zip` does.
+    flat: list[Any] = reduce(iadd, rows, [])
+    columns = [flat[field :: len(rows[0])] for field in range(len(rows[0]))]
+    endings, figures = columns[-2:]
+    runs: Iterable[slice] = [slice(None)]
+    if any(figures):
+        runs = same_figures(
+            (own or () if ending else None) for ending, own in zip(endings, figures, strict=True)
+        )
+    for run in runs:
+        ids, seen, legal, taken, rewards, after, next_legal, endings, figures = (
+            column[run] for column in columns
+        )
+        ending = np.frombuffer(bytes(endings), np.uint8)
+        outcomes = Entries(
+            observations=observation_column(after),
+            rewards=_numbers(rewards, "d"),
+            legal=legal_column(next_legal, actions),
+            figures=_figure_columns(figures),
+            **{flag: ending == value for value, flag in _FLAGS.items()},
+        )
+        yield learn_request(
+            Transitions(
+                game_ids=_numbers(ids, "Q"),
+                observations=observation_column(seen),
+                legal=legal_column(legal, actions),
+                actions=_numbers(taken, "q"),
+                outcomes=outcomes,
+            )
+        )
+
+
+def observation_column(observations: Sequence[Observation]) -> Observations:
+    if isinstance(observations[0], str):
+        return np.array(observations, object)
+    return _numbers(reduce(iadd, observations, []), "d").reshape(len(observations), -1)
+
+
+def legal_column(masks: Sequence[Mask], actions: int) -> Bools | None:
+    everything = [True] * actions
+    return np.array([mask or everything for mask in masks]) if any(masks) else None
+
+
+def _numbers(values: Sequence[Any], code: str) -> Any:
+    """`struct` reads a list several times faster than numpy does."""
+    return np.frombuffer(struct.pack(f"{len(values)}{code}", *values), code)
+
+
+def _figure_columns(figures: Sequence[Figures]) -> dict[str, Any]:
+    names = next(filter(None, figures), ())
+    return {name: [own[name] if own else 0.0 for own in figures] for name in names}
+
+
+def _observations(
+    kind: type[pb.Observations | pb.PlayRequest], observations: Observations, legal: Bools | None
+) -> bytes:
+    if observations.dtype.kind == "f":
+        return pack(kind, features=observations, legal=legal)
+    return kind(keys=observations.tolist()).SerializeToString() + pack(kind, legal=legal)
+
+
+def _outcomes(kind: type[pb.PlayRequest | pb.LearnRequest], entries: Entries) -> bytes:
+    return pack(
+        kind,
+        rewards=entries.rewards,
+        terminated=entries.terminated,
+        truncated=entries.truncated if entries.truncated.any() else None,
+        abandoned=entries.abandoned,
+        figures=[
+            pb.Figure(name=name).SerializeToString() + pack(pb.Figure, values=values)
+            for name, values in entries.figures.items()
+        ],
+    )

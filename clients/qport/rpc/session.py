@@ -1,10 +1,12 @@
 """An open table, and how this client means to play on it."""
 
+from __future__ import annotations
+
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any
 
 from qport.errors import QportError
 from qport.rpc.connection import PATIENCE, Connection
@@ -37,8 +39,8 @@ class SessionConfig:
     server: str | None = None
     patience: float = PATIENCE
 
-    def for_worker(self, worker: int) -> "SessionConfig":
-        """Return the config for one of several who share this run, with a seed of its own."""
+    def for_worker(self, worker: int) -> SessionConfig:
+        """Return the same for one of several who share this run, with a seed of its own."""
         if (seed := self.settings.get("seed")) is None:
             return self
         own_seed = (seed + worker * 0x9E3779B97F4A7C15) % 2**64
@@ -46,6 +48,8 @@ class SessionConfig:
 
 
 class Session:
+    """Opening one creates or joins its table. Players make their calls through it."""
+
     def __init__(self, config: SessionConfig) -> None:
         self.config = config
         if isinstance(config.actions, str) or not all(
@@ -86,12 +90,18 @@ class Session:
         request.MergeFrom(self._request)
         return self.connection.call(self.connection.learner.OpenTable, request).client_id
 
+    def opening(self, kind: type[pb.PlayRequest | pb.LearnRequest], **fields: Any) -> bytes:
+        """Return the fields that the first message of a stream carries."""
+        config = self.config
+        request = kind(table=config.table, evaluate=config.evaluate, run=self.run, **fields)
+        return request.SerializeToString()
+
     def observation(self, observation: object, legal: object = None) -> pb.Observation:
-        state, mask = self.reader.observation(observation), self.reader.legal(legal)
+        seen, mask = self.reader.observation(observation), self.reader.legal(legal)
         allowed = [action for action, is_legal in enumerate(mask or ()) if is_legal]
-        if isinstance(state, str):
-            return pb.Observation(key=state, legal_actions=allowed)
-        return pb.Observation(features=state, legal_actions=allowed)
+        if isinstance(seen, str):
+            return pb.Observation(key=seen, legal_actions=allowed)
+        return pb.Observation(features=seen, legal_actions=allowed)
 
     def best(self, observation: object, legal: object = None) -> pb.SelectActionResponse:
         """Ask what the learned policy does here. Nothing is learned."""
@@ -102,7 +112,7 @@ class Session:
     def close(self) -> None:
         self.connection.close()
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> Session:
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -1,19 +1,25 @@
-"""A Play or Learn stream that outlives the server: each request is learned exactly once."""
+"""A run of stamped requests that outlives the server: each is learned exactly once."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from queue import SimpleQueue
-from typing import Generic, TypeVar
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
 
 import grpc
 
-from qport.errors import QportError
-from qport.rpc.connection import Outage
+from qport.errors import CLOSED, QportError
+from qport.rpc.calls import Call, StreamCall, UnaryCalls
+from qport.rpc.connection import Wait
 from qport.rpc.session import Session
 from qport_api.v1 import learner_pb2 as pb
 
-Reply = TypeVar("Reply", pb.PlayResponse, pb.LearnResponse)
+Reply = TypeVar("Reply", pb.PlayResponse, pb.LearnResponse, pb.UpdateResponse)
+
+# By its reply: each method's name, its request, and whether it streams.
+_METHODS: dict[type, tuple[str, Any, bool]] = {
+    pb.PlayResponse: ("Play", pb.PlayRequest, True),
+    pb.LearnResponse: ("Learn", pb.LearnRequest, True),
+    pb.UpdateResponse: ("Update", pb.UpdateRequest, False),
+}
 
 
 class Stream(Generic[Reply]):
@@ -25,24 +31,22 @@ class Stream(Generic[Reply]):
     """
 
     def __init__(
-        self, session: Session, reply: type[Reply], opening: Callable[[], bytes], client_id: int = 0
+        self, session: Session, reply: type[Reply], opening: Callable[[], bytes] = bytes, client_id: int = 0
     ) -> None:
         self._session, self._opening = session, opening
-        method = reply.__name__.removesuffix("Response")
-        self._method: Callable[..., Iterator[Reply]] = session.connection.channel.stream_stream(
-            f"/qport.v1.LearnerService/{method}", None, reply.FromString
-        )
-        self._stamped: pb.PlayRequest | pb.LearnRequest = (
-            pb.PlayRequest() if reply is pb.PlayResponse else pb.LearnRequest()
-        )
+        name, request, self._streaming = _METHODS[reply]
+        channel = session.connection.channel
+        method: Any = channel.stream_stream if self._streaming else channel.unary_unary
+        self._method = method(f"/qport.v1.LearnerService/{name}", None, reply.FromString)
+        self._stamped = request()
         self._stamp: pb.Stamp = self._stamped.stamp
         self._stamp.client_id = client_id or session.register()
         self._answered = 0
         self._unanswered: deque[bytes] = deque()
-        # Requests numbered up to this went out on an earlier stream, and may have been learned.
+        # Requests numbered up to this went out on an earlier call, and may have been learned.
         self._in_doubt = 0
-        self._outbox: SimpleQueue[bytes | None] = SimpleQueue()
-        self._replies: Iterator[Reply] | None = None
+        self._call: Call | None = None
+        self._closed = False
 
     @property
     def client_id(self) -> int:
@@ -54,47 +58,52 @@ class Stream(Generic[Reply]):
 
     def send(self, request: bytes) -> None:
         self._unanswered.append(request)
-        if self._replies is None:
+        if self._call is None:
             self._open()
         else:
-            self._put(request, self._answered + len(self._unanswered))
+            self._call.put(self._with_stamp(request, self._answered + len(self._unanswered)))
 
     def receive(self) -> Reply:
         """Wait for the oldest request's reply. On an error, every unanswered one is dropped."""
-        outage = None
+        wait = Wait(self._session.connection)
         while True:
             try:
-                reply = next(self._replies or self._open())
+                reply: Reply = (self._call or self._open()).get(wait.seconds)
             except grpc.RpcError as error:
-                outage = outage or Outage(self._session.connection)
-                self._recover(error, outage)
+                self._recover(error, wait)
             else:
                 self._unanswered.popleft()
                 self._answered += 1
                 return reply
 
+    def drop_unanswered(self) -> None:
+        """Stop waiting for replies. Their requests may or may not be learned."""
+        self._hang_up()
+        # Their numbers are never used again, or a new request could pass for a resend.
+        self._answered += len(self._unanswered)
+        self._unanswered.clear()
+
     def close(self) -> None:
         """End the stream, and wait until the server has recorded its unfinished episodes."""
-        self._outbox.put(None)
-        if self._replies is not None and not self._unanswered:
-            with suppress(grpc.RpcError):
-                next(self._replies, None)
-        self._hang_up()
+        self._closed = True
+        self._hang_up(0.0 if self._unanswered else Wait(self._session.connection).seconds)
 
-    def _put(self, request: bytes, sequence: int) -> None:
+    def _with_stamp(self, request: bytes, sequence: int) -> bytes:
         self._stamp.sequence = sequence
-        self._outbox.put(request + self._stamped.SerializeToString())
+        stamp: bytes = self._stamped.SerializeToString()
+        return request + stamp
 
-    def _open(self) -> Iterator[Reply]:
-        self._outbox = SimpleQueue()
+    def _open(self) -> Call:
+        if self._closed:  # By a signal handler, while a reply was awaited.
+            raise QportError(CLOSED)
         opening = self._opening()
+        self._call = StreamCall(self._method) if self._streaming else UnaryCalls(self._method)
         for sequence, request in enumerate(self._unanswered, self._answered + 1):
-            self._put(opening + request, sequence)
+            self._call.put(self._with_stamp(opening + request, sequence))
             opening = b""
-        self._replies = self._method(iter(self._outbox.get, None))
-        return self._replies
+        return self._call
 
-    def _recover(self, error: grpc.RpcError, outage: Outage) -> None:
+    def _recover(self, error: grpc.RpcError, wait: Wait) -> None:
         self._hang_up()
         forgotten = error.code() == grpc.StatusCode.FAILED_PRECONDITION
         try:
@@ -102,15 +111,12 @@ class Stream(Generic[Reply]):
                 self._stamp.client_id = self._session.register()
             else:
                 self._in_doubt = self._answered + len(self._unanswered)
-                outage.wait(error)
+                wait.pause_after(error)
         except QportError:
-            # Their numbers are never used again, or a new request could pass for a resend.
-            self._answered += len(self._unanswered)
-            self._unanswered.clear()
+            self.drop_unanswered()
             raise
 
-    def _hang_up(self) -> None:
-        self._outbox.put(None)
-        if self._replies is not None:
-            self._replies.cancel()  # type: ignore[attr-defined]
-        self._replies = None
+    def _hang_up(self, seconds: float = 0.0) -> None:
+        call, self._call = self._call, None
+        if call:
+            call.end(seconds)

@@ -27,6 +27,7 @@ class Reader:
         self.actions = list(actions)
         self._names = self.space.names
         self._edges = [self.space.edges] * len(self._names)
+        self._figure_names: set[str] = set()
         observation_bytes = 8 * len(self._names) or limits.KEY_BYTES
         # The most that one transition takes in a request, figures aside.
         self.step_bytes = 32 + 2 * (observation_bytes + len(self.actions))
@@ -102,6 +103,17 @@ class Reader:
             )
         if True not in mask:
             raise refused(checks.no_legal_action())
+
+    def check_figures(self, figures: Mapping[str, float]) -> None:
+        """Refuse an episode's figures as the server would, given those that came before."""
+        try:
+            checks.check_figure_names(list(figures), self._figure_names)
+        except Refusal as refusal:
+            raise refused(refusal) from None
+        for name, value in figures.items():
+            if not checks.in_range(value):
+                raise refused(checks.bad_figure(name, value))
+        self._figure_names.update(figures)
 
 
 def refused(refusal: Refusal | pb.Refusal) -> QportError:

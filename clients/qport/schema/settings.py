@@ -5,7 +5,7 @@ from numbers import Integral
 from typing import Any, NamedTuple, TypedDict, cast
 
 from qport.errors import QportError
-from qport_api.settings import ALGORITHMS, learner_name
+from qport_api.settings import ALGORITHMS, RANGES, learner_name
 from qport_api.v1 import learner_pb2 as pb
 
 # By name: a count, for a whole number from 0 to count - 1; the edges that cut a real number into
@@ -88,8 +88,10 @@ def _one_setting(name: str, value: Any) -> pb.Settings:
             return pb.Settings(**{name: value.start, f"{name}_schedule": schedule})  # type: ignore[arg-type]
         return pb.Settings(**{name: value})
     except (TypeError, ValueError):
-        rule = "a whole number from 0 up" if name in ("seed", "planning_steps") else "a number"
-        if f"{name}_schedule" in pb.Settings.DESCRIPTOR.fields_by_name:
+        fields = pb.Settings.DESCRIPTOR.fields_by_name
+        kind = "a number" if fields[name].type == fields[name].TYPE_DOUBLE else "a whole number"
+        rule = f"{kind} {RANGES[name][2] if name in RANGES else 'from 0 up'}"
+        if f"{name}_schedule" in fields:
             rule += ", or a Schedule(start, end, steps) with a whole number of steps"
         raise QportError(f"{name} is {value!r}, but must be {rule}.") from None
 

@@ -11,8 +11,8 @@ from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
 from qport.errors import QportError
-from qport.players.vector import Entries
 from qport.rpc.session import SessionConfig
+from qport.schema.steps import Entries
 from qport.training.spaces import (
     MASK,
     Actions,

@@ -19,6 +19,8 @@ from qport_api import limits
 
 # From this many games up, it pays to step one half while the server answers the other.
 _PIPELINED_GAMES = 2_048
+# With fewer than this acting locally, single environments are faster than a vector of them.
+_LOCAL_VECTOR_GAMES = 64
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,13 +64,13 @@ class Game:
     def play_on(self, session: Session, tally: Tally) -> None:
         games = int(min(self.games, max(1, tally.episode_budget)))
         with ExitStack() as opened:
-            if games == 1 or session.config.local:
+            fast_vector = self.make_vector and games >= _LOCAL_VECTOR_GAMES
+            if games == 1 or (session.config.local and not fast_vector):
                 singles = [opened.enter_context(self.make()) for _ in range(games)]
                 play(singles, session, tally, self.figures, self.max_steps)
             else:
-                parts = max(
-                    2 if games >= _PIPELINED_GAMES else 1, math.ceil(games / limits.ENTRIES)
-                )
+                pipelined = games >= _PIPELINED_GAMES and not session.config.local
+                parts = max(2 if pipelined else 1, math.ceil(games / limits.ENTRIES))
                 sizes = [(games + part) // parts for part in range(parts)]
                 vectors = [opened.enter_context(closing(self.side_by_side(size))) for size in sizes]
                 play(vectors, session, tally, self.figures)

@@ -14,8 +14,8 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from qport.errors import QportError
-from qport.players.base import Player
 from qport.players.open import open_player, open_vector_player
+from qport.players.single import Player
 from qport.players.vector import VectorPlayer
 from qport.rpc.session import Session
 from qport.training.adapter import Adapter, as_number

@@ -9,7 +9,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -18,10 +18,12 @@ from platformdirs import user_state_path
 from qport.errors import QportError
 from qport.formats.atomic import whole_file, writing
 from qport.formats.csv_transitions import Log, Observations
+from qport.rpc.requests import learn_request
+from qport.schema.steps import Entries, Transitions
 from qport.rpc.session import Session
 from qport.rpc.stream import Stream
 from qport_api import limits
-from qport_api.columns import pack
+from qport_api.columns import Bools
 from qport_api.v1 import learner_pb2 as pb
 
 _REQUEST_BYTES = 16 * 2**20
@@ -131,27 +133,21 @@ class Upload:
         abandoned = log.lost[rows] | (np.diff(rows, prepend=-1) == 0)
         for start in range(0, len(rows), self._rows):
             batch = rows[start : start + self._rows]
-            yield pack(
-                pb.LearnRequest,
-                observations=_serialize(log.before.only(batch)),
-                actions=log.actions[batch],
+            observations, legal = _columns(log.before.only(batch))
+            next_observations, next_legal = _columns(log.after.only(batch))
+            outcomes = Entries(
+                observations=next_observations,
                 rewards=log.rewards[batch],
-                next_observations=_serialize(log.after.only(batch)),
                 terminated=log.terminated[batch],
                 truncated=log.truncated[batch],
                 abandoned=abandoned[start : start + self._rows],
-                game_ids=log.games[batch] + np.uint64(first_game),
-                figures=[
-                    pb.Figure(name=name).SerializeToString() + pack(pb.Figure, values=values[batch])
-                    for name, values in log.figures.items()
-                ],
+                legal=next_legal,
+                figures={name: values[batch] for name, values in log.figures.items()},
             )
+            games = log.games[batch] + np.uint64(first_game)
+            yield learn_request(Transitions(games, observations, legal, log.actions[batch], outcomes))
 
 
-def _serialize(observations: Observations) -> bytes:
+def _columns(observations: Observations) -> tuple[Any, Bools | None]:
     values, masks, mask_of = observations
-    legal = None if masks.all() else masks[mask_of]
-    if isinstance(values, pl.Series):
-        keys = pb.Observations(keys=values.to_list()).SerializeToString()
-        return keys + pack(pb.Observations, legal=legal)
-    return pack(pb.Observations, features=values, legal=legal)
+    return np.asarray(values), None if masks.all() else masks[mask_of]

@@ -13,20 +13,12 @@ from qport_api import limits
 from qport_api.checks import check_names
 from qport_api.features import show_number
 from qport_api.refusals import Refusal, invalid, past_limit, quoted
-from qport_api.settings import ALGORITHMS, learner_name
+from qport_api.settings import ALGORITHMS, RANGES, learner_name
 from qport_api.v1 import learner_pb2 as pb
 from qport_server.learners import LEARNERS
 from qport_server.learners.tabular import TabularLearner
 
 _TABLE_NAME = re.compile(rf"[A-Za-z0-9][A-Za-z0-9_.-]{{0,{limits.TABLE_NAME_LENGTH - 1}}}")
-# The lowest and highest value of each setting, and the rule in words.
-_RANGES = {
-    "learning_rate": (math.ulp(0), 1, "above 0 and at most 1"),
-    "discount": (0, 1, "from 0 to 1"),
-    "epsilon": (0, 1, "from 0 to 1"),
-    "trace_decay": (0, 1, "from 0 to 1"),
-    "planning_steps": (1, 100_000, "from 1 to 100,000"),
-}
 
 
 def check_table_name(name: str) -> None:
@@ -153,7 +145,7 @@ def _check_settings(settings: pb.Settings) -> None:
         known = ", ".join(f"{number} ({name})" for name, number in ALGORITHMS.items())
         raise invalid(f"Algorithm {settings.algorithm} does not exist. Use one of {known}.")
     for name, value in _given(settings).items():
-        lowest, highest, rule = _RANGES[_base(name)]
+        lowest, highest, rule = RANGES[_base(name)]
         if isinstance(value, pb.Schedule):
             if not value.steps:
                 raise invalid(f"{name} takes 0 steps, but must take at least 1. Give its length.")
@@ -175,7 +167,7 @@ def _check_used(settings: pb.Settings, algorithm: pb.Algorithm.ValueType) -> Non
 def _given(settings: pb.Settings) -> dict[str, float | pb.Schedule]:
     """Return the settings that tune a learner, and are set."""
     fields = settings.ListFields()
-    return {field.name: value for field, value in fields if _base(field.name) in _RANGES}
+    return {field.name: value for field, value in fields if _base(field.name) in RANGES}
 
 
 def _base(name: str) -> str:

@@ -3,62 +3,56 @@
 import subprocess
 import sys
 import threading
-import time
 from collections import Counter
-from contextlib import contextmanager
 
-import psutil
 import pytest
 
 import qport
 from qport.players.local import uploader
-from support.harness import eventually
+from support.harness import eventually, frozen
 
 CORRIDOR = {"features": {"cell": 9}, "actions": ["left", "right"], "local": True}
 
 
-@contextmanager
-def frozen(server):
-    process = psutil.Process(server.process.pid)
-    process.suspend()
-    try:
-        yield
-    finally:
-        process.resume()
+class Clock:
+    """Stands in for the uploader's, so that the test says how fast its game is."""
+
+    def __init__(self, monkeypatch):
+        self.now = 0.0
+        monkeypatch.setattr(uploader, "monotonic", lambda: self.now)
 
 
-def steps_before_waiting(server, agent, steps, pause):
+def steps_before_waiting(server, table, clock, steps, seconds_a_step):
     """Play while the server is frozen. Return how far the game got before it had to wait."""
     played = []
 
     def play():
         for _ in range(steps):
             played.append(agent.act(0))
-            if pause:
-                time.sleep(pause)
+            clock.now += seconds_a_step
 
     game = threading.Thread(target=play)
-    with frozen(server):
-        game.start()
-        eventually(lambda: agent._player._uploader._held or not game.is_alive())
-        ahead = len(played)
-    game.join()
+    with qport.Agent(table, **CORRIDOR) as agent:
+        with frozen(server):
+            game.start()
+            eventually(lambda: agent._player._uploader._awaited is not None or not game.is_alive())
+            ahead = len(played)
+        game.join()
     return ahead
 
 
 def test_a_fast_game_waits_for_the_server_and_a_real_time_one_does_not(server, table, monkeypatch):
-    with qport.Agent(table, **CORRIDOR) as agent:
-        assert steps_before_waiting(server, agent, 500, pause=0.001) == 500
-    with qport.Agent(table, **CORRIDOR) as agent:
-        # Far more than the lead, because a busy machine makes any game look slow.
-        assert steps_before_waiting(server, agent, 20_000, pause=0) < 5_000
+    clock = Clock(monkeypatch)
+    assert steps_before_waiting(server, table, clock, 500, seconds_a_step=0.001) == 500
+    # An episode's first action makes no transition. Going in circles shortens the lead.
+    assert 1 < steps_before_waiting(server, table, clock, 500, 0) <= 1 + uploader.SHORTEST_LEAD
     monkeypatch.setattr(uploader, "QUEUE_STEPS", 200)
-    with qport.Agent(table, **CORRIDOR) as agent:
-        assert 200 <= steps_before_waiting(server, agent, 300, pause=0.001) < 220
-    assert server.summary(table).transitions == 499 + 19_999 + 299
+    assert steps_before_waiting(server, table, clock, 300, seconds_a_step=0.001) == 1 + 200
+    assert server.summary(table).transitions == 499 + 499 + 299
 
 
-def test_an_action_whose_result_is_on_its_way_gives_the_others_a_turn(server, table):
+def test_an_action_whose_result_is_on_its_way_gives_the_others_a_turn(server, table, monkeypatch):
+    clock = Clock(monkeypatch)
     server.open(table, epsilon=0)
     for _ in range(30):
         server.update(table, 0, 1, 1.0)
@@ -66,7 +60,7 @@ def test_an_action_whose_result_is_on_its_way_gives_the_others_a_turn(server, ta
         chosen = []
         for _ in range(50):
             chosen.append(agent.act(0))
-            time.sleep(0.001)
+            clock.now += 0.001
     # A turn is one try, and one more for every ten visits.
     assert Counter(chosen) == {"right": 40, "left": 10}
 

@@ -22,7 +22,6 @@ def command(table: str, new: str, settings: Settings, server: str | None) -> Non
     """
     request = CopyTableRequest(table=table, new_table=new, settings=settings_to_wire(settings))
     with Connection(server) as connection, connection.once():
-        connection.call(connection.tables.GetTable, GetTableRequest(table=table))
         SnapshotServiceStub(connection.channel).CopyTable(request)
         copy = connection.tables.GetTable(GetTableRequest(table=new)).table
     click.echo(f'Table "{new}" is a copy of "{table}" after {copy.transitions:,} steps, with:')

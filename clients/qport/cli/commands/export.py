@@ -11,7 +11,6 @@ from qport.formats.export_writer import write_csv, write_policy, write_table
 from qport.rpc.connection import Connection
 from qport_api.v1.snapshots_pb2 import ExportTableRequest
 from qport_api.v1.snapshots_pb2_grpc import SnapshotServiceStub
-from qport_api.v1.tables_pb2 import GetTableRequest
 
 
 @click.command("export")
@@ -39,10 +38,9 @@ def command(
     write = write_csv if as_csv else write_policy if policy else write_table
     request = ExportTableRequest(table=table, states_only=policy or as_csv)
     with Connection(server) as connection, connection.once():
-        connection.call(connection.tables.GetTable, GetTableRequest(table=table))
+        replies = SnapshotServiceStub(connection.channel).ExportTable(request)
+        head = next(replies).part.head
         with whole_file(path, overwrite=overwrite) as file:
-            replies = SnapshotServiceStub(connection.channel).ExportTable(request)
-            head = next(replies).part.head
             states = write(file, head, (reply.part for reply in replies))
     steps = int(head.counters["transitions"])
     click.echo(f'Wrote {path}: {states:,} states of "{table}", after {steps:,} steps.', err=True)

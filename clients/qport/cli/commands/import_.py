@@ -12,7 +12,6 @@ from qport.formats.export_reader import ExportFile
 from qport.rpc.connection import Connection
 from qport_api.columns import pack
 from qport_api.v1 import snapshots_pb2 as pb
-from qport_api.v1.tables_pb2 import ListTablesRequest
 
 _METHOD = "/qport.v1.SnapshotService/ImportTable"
 
@@ -47,8 +46,6 @@ def command(path: Path, table: str | None, server: str | None) -> None:
 
     try:
         with Connection(server) as connection, connection.once():
-            # Once the server has answered, an error can tell its death from its absence.
-            connection.call(connection.tables.ListTables, ListTablesRequest())
             send: Callable[..., bytes] = connection.channel.stream_unary(_METHOD)
             send(requests())
     except QportError as refusal:

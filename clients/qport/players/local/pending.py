@@ -18,7 +18,7 @@ _MOST_STATES = 4_096
 
 
 class PendingVisits:
-    """One episode's."""
+    """The visits that one episode has made, and that the replica may not show yet."""
 
     def __init__(self) -> None:
         # The visits that each action will have once the server has caught up.

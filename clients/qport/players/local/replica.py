@@ -19,26 +19,26 @@ class Replica:
         # Each state's values, then its visits. As bytes, a million rows take little memory and
         # give the garbage collector nothing to pause the game for.
         self.rows: dict[State, bytes] = {}
-        self.received = 0
         # The one best action of each state where the player has found one, until rows change.
-        self.settled: dict[State, int] = {}
+        self.greedy: dict[State, int] = {}
         self.blank = bytes(2 * 8 * actions)
         self.values = struct.Struct(f"{actions}d").unpack_from
         self.visits = struct.Struct(f"{8 * actions}x{actions}d").unpack_from
         self._actions = actions
 
-    def apply(self, changes: PolicyChanges) -> None:
+    def apply(self, changes: PolicyChanges) -> bool:
         self.epsilon, self.softmax = changes.epsilon, changes.softmax
-        if not (states := len(changes.values) // self._actions):
-            return
-        self.received += states
-        columns = [np.reshape(part, (states, -1)) for part in (changes.values, changes.visits)]
+        if not (count := len(changes.values) // self._actions):
+            return True
+        known = len(self.rows)
+        columns = [np.reshape(part, (count, -1)) for part in (changes.values, changes.visits)]
         rows = np.hstack(columns).view(f"V{len(self.blank)}").ravel()
-        bins = np.reshape(changes.bins, (states, -1))
-        for start in range(0, states, _ROWS_AT_ONCE):
+        bins = np.reshape(changes.bins, (count, -1))
+        for start in range(0, count, _ROWS_AT_ONCE):
             if start:
                 time.sleep(0)  # Hands the interpreter to the game, if its frame is due.
             part = slice(start, start + _ROWS_AT_ONCE)
-            states_ = changes.keys[part] or zip(*bins[part].T.tolist(), strict=True)
-            self.rows.update(zip(states_, rows[part].tolist(), strict=True))
-        self.settled = {}
+            states = changes.keys[part] or zip(*bins[part].T.tolist(), strict=True)
+            self.rows.update(zip(states, rows[part].tolist(), strict=True))
+        self.greedy = {}
+        return len(self.rows) == known + count

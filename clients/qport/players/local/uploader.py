@@ -5,18 +5,21 @@ table's experience. Time earns it further steps, faster than a real-time game ta
 game that runs flat out waits for the server, and a real-time game only when the queue is full.
 """
 
+import secrets
 import threading
-import time
-from typing import Any
+from collections.abc import Callable, Iterable
+from time import monotonic
+from typing import Any, Protocol
 
 from qport.errors import QportError
-from qport.players.local.replica import Replica
-from qport.rpc.requests import FIELDS, requests
 from qport.rpc.session import Session
 from qport.rpc.stream import Stream
+from qport_api import limits
 from qport_api.v1 import learner_pb2 as pb
 
 SHORTEST_LEAD, LONGEST_LEAD, LEAD_SHARE = 128, 16_384, 1 / 16
+# A vector of games may be this many of its own steps ahead, if that is more.
+LONGEST_VECTOR_LEAD = 256
 # How much of the lead is lost, until the next reply, each time that the game goes in a circle.
 _CIRCLE_STEPS = 32
 # The steps that a second earns: for each game that shares the player, and for all of them.
@@ -28,78 +31,118 @@ _BATCH_BYTES = 4 * 2**20
 _ROUND_SECONDS = 0.01
 
 
-class Uploader:
-    """The game's thread adds to `queue`, but first calls `make_room` if it is `room` items long."""
+class Follower(Protocol):
+    """A copy of the policy."""
 
-    def __init__(self, session: Session, replica: Replica) -> None:
-        # Steps stay here until the server has stored them.
+    def apply(self, changes: pb.PolicyChanges) -> bool:
+        """Take the changes in. Return whether they were all to states that are new here."""
+
+
+def random_game_id() -> int:
+    """Return where a client's ids start, since all who send transitions to a table share them."""
+    return 1 + secrets.randbits(63)
+
+
+class Uploader:
+    """The game's thread adds to `queue`, but first calls `make_room` if it is `room` items long.
+
+    An item holds up to `width` steps, and `serialize` makes LearnRequests of a run of items.
+    Every count here is of items.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        replica: Follower,
+        serialize: Callable[[list[Any]], Iterable[bytes]],
+        width: int = 1,
+    ) -> None:
+        # Items stay here until the server has stored them.
         self.queue: list[Any] = []
         self.room = 0
-        self._session, self._replica = session, replica
-        self._capacity = min(QUEUE_STEPS, QUEUE_BYTES // session.reader.step_bytes)
-        self._batch = min(LONGEST_LEAD, _BATCH_BYTES // session.reader.step_bytes)
-        self._lead, self._circles = SHORTEST_LEAD, 0
-        self._saved, self._counted_at = 0.0, time.monotonic()
+        self.failure: Exception | None = None
+        self._replica, self._serialize, self._width = replica, serialize, width
+        self._evaluating = session.config.evaluate
+        step_bytes = session.reader.step_bytes
+        self._capacity = self._items(min(QUEUE_STEPS, QUEUE_BYTES // step_bytes))
+        self._shortest_lead = self._lead = self._items(SHORTEST_LEAD)
+        self._longest_lead = min(max(LONGEST_LEAD // width, LONGEST_VECTOR_LEAD), self._capacity)
+        batch_steps = min(limits.ENTRIES, _BATCH_BYTES // step_bytes)
+        self._batch = min(self._items(batch_steps), self._longest_lead)
+        self._circles = 0
+        self._saved, self._counted_at = 0.0, monotonic()
         self._change = threading.Condition()
-        self._closing = self._held = self._more = self._reported = False
-        self._failure: Exception | None = None
-        config = session.config
-        opening = pb.LearnRequest(
-            table=config.table, run=session.run, follow=True, evaluate=config.evaluate
-        )
-        self._stream = Stream(session, pb.LearnResponse, opening.SerializeToString)
-        self._exchange([])
-        # The states come first, then changes to them, which need never end if others play too.
-        while self._more and replica.received == len(replica.rows):
-            self._exchange([])
-        self._thread = threading.Thread(target=self._run, name="qport-uploader", daemon=True)
-        self._thread.start()
+        # While the game waits: how short the queue must get.
+        self._awaited: int | None = None
+        self._closing = self._closed = self._more = self._reported = False
+        opening = session.opening(pb.LearnRequest, follow=True)
+        self._stream = Stream(session, pb.LearnResponse, lambda: opening)
+        try:
+            # The states come first, then changes to them, which need never end if others play too.
+            while self._exchange([]) and self._more:
+                pass
+        except BaseException:
+            self._stream.close()
+            raise
+        threading.Thread(target=self._run, name="qport-uploader", daemon=True).start()
 
     def make_room(self, games: int) -> None:
         """Wait until the player, who has this many games at once, may go on."""
         with self._change:
-            now, ahead = time.monotonic(), len(self.queue) // FIELDS
-            pace = min(PACE * games, TOTAL_PACE)
+            now, ahead = monotonic(), len(self.queue)
+            pace = min(PACE * games, TOTAL_PACE) / self._width
             earned = pace * (now - self._counted_at)
-            self._saved = min(self._saved + earned, pace * _SAVED_SECONDS)
+            self._saved = min(self._saved + earned, max(1.0, pace * _SAVED_SECONDS))
             limit, self._counted_at = self._lead - _CIRCLE_STEPS * self._circles, now
             if limit <= ahead < self._capacity and self._saved >= 1:
                 self._saved -= 1
                 limit = ahead + 1
             elif limit <= ahead:
-                self._hold()
+                # For enough room that the game need not wait again soon.
+                self._wait_for_queue(max(0, self._lead - self._shortest_lead) * 3 // 4)
                 limit = self._lead
             self._check()
-            self.room = FIELDS * limit
+            self.room = limit
 
     def hurry(self) -> None:
         """The game is going in circles for want of news, so let it run less far."""
         self._circles += 1
         self.room = 0
 
+    def flush(self) -> None:
+        """Wait until the queue is stored, or cannot be."""
+        with self._change:
+            self._wait_for_queue(0)
+
     def close(self) -> None:
-        """Wait until the whole queue is stored."""
+        """Wait until the queue is stored, and raise a failure that the game has not heard of."""
         with self._change:
             self._closing = True
-            self._change.notify()
-        self._thread.join()
+            self._wait_until(lambda: self._closed)
         if not self._reported:
             self._check()
 
-    def _hold(self) -> None:
-        """Wait for enough room that the game need not wait again soon."""
-        self._held = True
-        self._change.notify()
+    def _items(self, steps: float) -> int:
+        return max(1, int(steps // self._width))
+
+    def _wait_for_queue(self, length: int) -> None:
+        self._awaited = length
+        try:
+            self._wait_until(lambda: len(self.queue) <= length or self._closed)
+        finally:
+            self._awaited = None
+
+    def _wait_until(self, done: Callable[[], bool]) -> None:
+        self._change.notify_all()
         # With a timeout, because Ctrl-C cannot end a wait without one on Windows.
-        while self._held and not self._failure:
+        while not done():
             self._change.wait(0.1)
 
     def _check(self) -> None:
-        if isinstance(failure := self._failure, QportError):
-            lost = (
-                f"Up to {len(self.queue) // FIELDS:,} of this game's last steps were not learned."
-            )
-            failure = QportError(f"{failure} {lost}", failure.code)
+        if isinstance(failure := self.failure, QportError):
+            steps = len(self.queue) * self._width
+            lost = f"Up to {steps:,} of this game's last steps were not learned."
+            failure = QportError(f"{failure.message} {lost}", failure.code, failure.reason)
         if failure:
             self._reported = True
             raise failure
@@ -108,30 +151,35 @@ class Uploader:
         try:
             while not self._closing or self.queue:
                 if self.queue or self._more:
-                    self._exchange(self.queue[: FIELDS * self._batch])
+                    self._exchange(self.queue[: self._batch])
                 with self._change:
-                    ahead = len(self.queue) // FIELDS
-                    if self._held and ahead <= (self._lead - SHORTEST_LEAD) * 3 // 4:
-                        self._held, self._circles = False, 0
-                        self._change.notify()
-                    if ahead < self._lead and not (self._held or self._closing or self._more):
+                    awaited = self._awaited is not None and len(self.queue) > self._awaited
+                    urgent = awaited or self._closing or self._more or len(self.queue) >= self._lead
+                    if not urgent:
                         self._change.wait(_ROUND_SECONDS)
         except Exception as error:
             with self._change:
-                self._failure, self.room = error, 0
-                self._change.notify()
+                self.failure, self.room = error, 0
         finally:
             self._stream.close()
+            with self._change:
+                self._closed = True
+                self._change.notify_all()
 
-    def _exchange(self, steps: list[Any]) -> None:
-        for request in requests(steps, len(self._session.config.actions)):
+    def _exchange(self, items: list[Any]) -> bool:
+        """Return whether the last reply brought only new states."""
+        for request in self._serialize(items) if items else [b""]:
             self._stream.send(request)
         while self._stream.unanswered:
             reply = self._stream.receive()
-            self._replica.apply(reply.policy)
+            only_new = self._replica.apply(reply.policy)
         self._more = reply.policy.more
-        lead = LONGEST_LEAD if self._session.config.evaluate else reply.transitions * LEAD_SHARE
+        share = self._items(reply.transitions * LEAD_SHARE)
+        lead = self._longest_lead if self._evaluating else max(self._shortest_lead, share)
         with self._change:
-            del self.queue[: len(steps)]
-            self._lead = int(min(max(SHORTEST_LEAD, lead), LONGEST_LEAD, self._capacity))
-            self.room, self._circles = FIELDS * self._lead, 0
+            del self.queue[: len(items)]
+            self.room = self._lead = min(lead, self._longest_lead)
+            self._circles = 0
+            if self._awaited is not None and len(self.queue) <= self._awaited:
+                self._change.notify_all()
+        return only_new
