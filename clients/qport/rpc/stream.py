@@ -31,7 +31,11 @@ class Stream(Generic[Reply]):
     """
 
     def __init__(
-        self, session: Session, reply: type[Reply], opening: Callable[[], bytes] = bytes, client_id: int = 0
+        self,
+        session: Session,
+        reply: type[Reply],
+        opening: Callable[[], bytes] = bytes,
+        client_id: int = 0,
     ) -> None:
         self._session, self._opening = session, opening
         name, request, self._streaming = _METHODS[reply]

@@ -12,16 +12,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 from platformdirs import user_state_path
 
 from qport.errors import QportError
 from qport.formats.atomic import whole_file, writing
 from qport.formats.csv_transitions import Log, Observations
 from qport.rpc.requests import learn_request
-from qport.schema.steps import Entries, Transitions
 from qport.rpc.session import Session
 from qport.rpc.stream import Stream
+from qport.schema.steps import Entries, Transitions
 from qport_api import limits
 from qport_api.columns import Bools
 from qport_api.v1 import learner_pb2 as pb
@@ -145,7 +144,9 @@ class Upload:
                 figures={name: values[batch] for name, values in log.figures.items()},
             )
             games = log.games[batch] + np.uint64(first_game)
-            yield learn_request(Transitions(games, observations, legal, log.actions[batch], outcomes))
+            yield learn_request(
+                Transitions(games, observations, legal, log.actions[batch], outcomes)
+            )
 
 
 def _columns(observations: Observations) -> tuple[Any, Bools | None]:

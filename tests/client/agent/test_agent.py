@@ -2,6 +2,7 @@ import socket
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -75,6 +76,55 @@ def test_a_bad_agent_is_explained(server, table, change, words):
         qport.Agent(table, **MAZE | change)
 
 
+@pytest.mark.parametrize("local", [False, True])
+def test_one_bad_act_among_five_games_fails_alone(server, table, local):
+    with qport.Agent(table, **MAZE, local=local) as agent:
+        for game in range(5):
+            agent.act((0, 0), game=game)
+        with pytest.raises(qport.QportError, match='"x" is 3') as caught:
+            agent.act((3, 0), game=2)
+        for game in range(5):
+            agent.end(game, game=game)
+    [run] = server.runs(table)
+    assert (list(run.scores), any(run.abandoned)) == ([0, 1, 2, 3, 4], False)
+    assert (caught.value.code, caught.value.reason) == (
+        "INVALID_ARGUMENT",
+        "REASON_BAD_OBSERVATION",
+    )
+
+
+@pytest.mark.parametrize("local", [False, True])
+def test_threads_share_an_agent(server, table, local):
+    def play(game):
+        for _ in range(10):
+            for x in range(3):
+                agent.act((x, 0), game, game=game)
+            agent.end(game, game=game)
+            agent.teach((0, 1), "left", 1)
+
+    with qport.Agent(table, **MAZE, local=local) as agent, ThreadPoolExecutor(4) as threads:
+        list(threads.map(play, range(4)))
+    scores = [score for run in server.runs(table) for score in run.scores]
+    assert sorted(scores) == sorted([0, 3, 6, 9] * 10)
+    assert server.summary(table).transitions == 4 * 10 * (3 + 1)
+
+
+@pytest.mark.parametrize(
+    ("change", "reason", "advice"),
+    [
+        ({"features": {"x": 3, "speed": [0.6]}}, "REASON_TABLE_DIFFERS", "change `features`"),
+        ({"actions": ["left", "right", "up"]}, "REASON_TABLE_DIFFERS", "`actions`"),
+        ({"learning_rate": 0.5}, "REASON_SETTING_DIFFERS", "drop that keyword argument"),
+    ],
+)
+def test_a_changed_table_is_explained_in_pythons_words(server, table, change, reason, advice):
+    qport.Agent(table, **MAZE).close()
+    with pytest.raises(qport.QportError, match=advice) as caught:
+        qport.Agent(table, **MAZE | change)
+    assert caught.value.reason == reason
+    assert "--fresh" not in str(caught.value)
+
+
 def test_with_no_server_the_error_says_how_to_start_one():
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -85,7 +135,8 @@ def test_with_no_server_the_error_says_how_to_start_one():
 def test_a_game_waits_for_a_restart_carries_on_and_gives_up_in_the_end(start_server):
     server = start_server()
     counting = {"actions": ["go"], "learning_rate": 1, "discount": 1}
-    with qport.Agent("t", **counting) as agent, qport.Agent("t", **counting, patience=0.1) as hasty:
+    with qport.Agent("t", **counting) as agent, qport.Agent("t", **counting) as hasty:
+        hasty._session.connection.patience = 0.1
         agent.act("here")
         agent.act("here", 1)
         server.stop()

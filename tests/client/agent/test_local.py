@@ -17,10 +17,11 @@ MIXED = {"cell": 3, "speed": [0.1, 0.7]}
 
 
 def test_the_corridor_is_learned_and_every_step_is_counted(server, table, cli):
-    played = cli("corridor", "--local", "--table", table, "--games", 3, "--json").json
+    flags = ["corridor", "--local", "--table", table, "--seed", 1, "--json"]
+    played = cli(*flags, "--games", 3).json
     summary = server.summary(table)
     assert (summary.transitions, summary.episodes) == (played["steps"], 2_000)
-    judged = cli("corridor", "--local", "--table", table, "--evaluate", "--json").json
+    judged = cli(*flags, "--evaluate").json
     assert (judged["median_steps"], judged["unseen_share"]) == (8, 0)
     assert server.summary(table).transitions == played["steps"]
 

@@ -90,7 +90,8 @@ def test_steps_are_learned_exactly_once_across_crashes_of_the_server(start_serve
     assert (summary.transitions, summary.episodes) == (sum(episodes), len(episodes))
     assert {score for run in server.runs(table) for score in run.scores} == {5}
 
-    agent = qport.Agent(table, **CORRIDOR, patience=0.1)
+    agent = qport.Agent(table, **CORRIDOR)
+    agent._session.connection.patience = 0.1
     server.kill()
     agent.act(0)
     with pytest.raises(qport.QportError, match=r"went away.*not learned"):

@@ -173,7 +173,10 @@ class _Team:
             return Amount(self._tally.episodes, self._tally.steps)
         time.sleep(_SETTLING_SECONDS)
         request = ListEpisodesRequest(table=config.table)
-        runs = connection.call(lambda _: list(connection.tables.ListEpisodes(request)), request)
+        runs = connection.call(
+            lambda request, timeout: list(connection.tables.ListEpisodes(request, timeout=timeout)),
+            request,
+        )
         own = [run for run in runs if run.run.id == config.run]
         episodes = sum(sum(run.episodes) - sum(run.abandoned) for run in own)
         return Amount(int(episodes), self._table_steps() - self._steps_before)
