@@ -126,7 +126,7 @@ def test_single_episodes_are_averaged_to_match_the_merged_ones():
 
 @pytest.mark.parametrize("kind", ["png", "svg"])
 def test_names_in_any_script_are_drawn_without_a_warning(cli, record, table, tmp_path, kind):
-    record(table, [1, 2], 伤害=[1, 2], урон=[3, 4])
+    record(table, [1, 2], game="の", 伤害=[1, 2], урон=[3, 4])
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
         cli("plot", table, "--game", "の", "-o", tmp_path / f"chart.{kind}")
