@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -57,13 +58,31 @@ def cache_folder(package: Path) -> Path | None:
     return None
 
 
+class _ForgivingCache(FunctionCache):
+    """numba does not sync its files, and stops at one that a power cut left empty or short."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)  # type: ignore[no-untyped-call]
+        except Exception:  # Unpickling can raise anything.
+            with suppress(OSError):
+                self.flush()  # type: ignore[no-untyped-call]
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(sig, data)  # type: ignore[no-untyped-call]
+
+
 def _compile(function: Function, **options: Any) -> Function:
     config: Any = numba.config
     top_package = sys.modules[function.__module__.partition(".")[0]]
     kept = cache_folder(Path(top_package.__path__[0]))
     users_own, config.CACHE_DIR = config.CACHE_DIR, str(kept)
     try:
-        jit = numba.njit(cache=kept is not None, nogil=True, error_model="numpy", **options)
-        return cast(Function, jit(function))
+        dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+        if kept:
+            dispatcher._cache = _ForgivingCache(function)  # type: ignore[no-untyped-call]
+        return cast(Function, dispatcher)
     finally:
         config.CACHE_DIR = users_own

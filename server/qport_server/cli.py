@@ -1,11 +1,13 @@
 """The `qport-server` command."""
 
 import dataclasses
+import io
 import ipaddress
 import logging
 import os
 import re
 import socket
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -17,7 +19,9 @@ from qport_api import wire
 from qport_server.capacity import Capacity
 from qport_server.doors.origins import read_origin
 from qport_server.startup.ports import Addresses, ListenError
-from qport_server.storage.folder import DataFolder, FolderError
+from qport_server.storage import backups
+from qport_server.storage.errors import FolderError
+from qport_server.storage.folder import DataFolder
 
 
 def _capacity_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -103,6 +107,19 @@ def _check_address(address: str, flag: str, secure: bool) -> None:
     metavar="FOLDER",
     help="Copy the tables into this new folder and exit. A server may be running on them.",
 )
+@click.option(
+    "--restore",
+    type=click.Path(exists=True, path_type=Path),
+    metavar="BACKUP",
+    help="Put the tables of this backup into the data folder and exit. Stop its server first.",
+)
+@click.option(
+    "--table",
+    "names",
+    multiple=True,
+    metavar="NAME",
+    help="With --restore: only this table. Repeat it for several.",
+)
 @_capacity_options
 # For a program that starts its own server: it then stops with that program, however that ends.
 @click.option("--stop-with-stdin", is_flag=True, hidden=True)
@@ -114,24 +131,44 @@ def main(
     hosts: tuple[str, ...],
     data: Path,
     back_up: Path | None,
+    restore: Path | None,
+    names: tuple[str, ...],
     stop_with_stdin: bool,
     **limits: int,
 ) -> None:
     """Host Q-tables that games in any language learn into."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A folder's name need not fit the console.
     logging.basicConfig(format="%(message)s")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     _check_address(listen, "--listen", bool(hosts))
     if web is not None:
         _check_address(web, "--web", bool(hosts))
+    if back_up and restore:
+        raise click.UsageError("Pass --back-up or --restore, not both.")
+    if names and not restore:
+        raise click.UsageError("--table goes with --restore.")
     folder = DataFolder(data)
     try:
         if back_up:
-            click.echo(f"Backed up to {back_up.resolve()} (tables: {folder.back_up(back_up)})")
+            count = backups.back_up(folder, back_up)
+            click.echo(f"Backed up to {back_up.resolve()} (tables: {count})")
             return
         folder.claim()
+        if restore:
+            click.echo("\n".join(backups.restore(folder, restore, names)))
+            return
+        if folder.secured and not hosts:
+            raise FolderError(
+                f"The data folder {folder.path} is secured, and would now be open to every user "
+                "of this machine. Pass --secure, as in --secure localhost. To serve it with no "
+                f"token, delete {folder.access}."
+            )
         _serve(Addresses(listen, web, origins, hosts), folder, Capacity(**limits), stop_with_stdin)
     except FolderError as error:
         raise click.ClickException(str(error)) from None
+    finally:
+        folder.release()
 
 
 def _serve(

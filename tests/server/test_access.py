@@ -1,7 +1,11 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
+import urllib.error
+import urllib.request
+from datetime import timedelta
 
 import grpc
 import pytest
@@ -12,8 +16,8 @@ from qport.rpc.connection import Connection
 from qport_api.v1 import learner_pb2, tables_pb2
 from qport_server.cli import main as server_main
 from qport_server.doors.access import Access
-from qport_server.storage.folder import FolderError
-from support.harness import Server, refusal
+from qport_server.storage.errors import FolderError
+from support.harness import Server, refusal, server_command
 
 METHODS = [
     f"/{service.full_name}/{method.name}"
@@ -166,3 +170,37 @@ def test_deleting_the_token_gives_a_new_one(tmp_path):
     assert Access(tmp_path, ["localhost"]).token == first.token
     (first.invite / "token").unlink()
     assert Access(tmp_path, ["localhost"]).token != first.token
+
+
+def test_an_expired_authority_is_named_at_start(tmp_path, monkeypatch):
+    monkeypatch.setattr("qport_server.doors.access._LIFETIME", timedelta(days=-1))
+    with pytest.raises(FolderError, match=r"expired on \d{4}-"):
+        Access(tmp_path, ["localhost"])
+
+
+def test_a_secured_folder_and_its_backup_are_not_served_in_the_open(secure, tmp_path):
+    qport.Agent("t", actions=["a"]).close()
+    backup = tmp_path / "backup"
+    subprocess.run([*server_command(secure.address, secure.data), "--back-up", backup], check=True)
+    assert list((backup / "access").iterdir()) == []
+    Access(tmp_path, ["localhost"])
+    for data in backup, tmp_path:
+        result = subprocess.run(server_command("127.0.0.1:0", data), input=b"", capture_output=True)
+        assert (result.returncode, b"Pass --secure" in result.stderr) == (1, True)
+
+
+def test_the_dashboard_of_a_secured_server_answers_only_its_printed_link(secure, table):
+    qport.Agent(table, actions=["a"]).close()
+    fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
+    command = [sys.executable, "-m", "qport", "dashboard", "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as dashboard:
+        try:
+            link, site = re.search(r"((http://[\d.:]+)\S*)", dashboard.stdout.readline()).groups()
+            for guess in f"{site}/", f"{site}/api/tables", f"{link[:-2]}/api/tables":
+                with pytest.raises(urllib.error.HTTPError, match="403"):
+                    fetch(guess)
+            assert b"main.js" in fetch(link).read()
+            assert table.encode() in fetch(f"{link}api/tables").read()
+            assert secure.token not in link
+        finally:
+            dashboard.kill()

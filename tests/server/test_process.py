@@ -2,6 +2,7 @@
 
 import re
 import signal
+import socket
 import subprocess
 import sys
 import tomllib
@@ -16,6 +17,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 
 from qport_api import wire
 from qport_api.v1 import learner_pb2, learner_pb2_grpc, tables_pb2
+from qport_server.startup.ports import ListenError
 from support.harness import refusal, server_command
 
 # Clients were generated from these names and numbers, so they never change.
@@ -72,8 +74,16 @@ def test_health_and_reflection_answer(server):
     assert database.FindFileContainingSymbol("qport.v1.PlayRequest").package == "qport.v1"
 
 
-def test_a_second_server_on_the_same_port_exits_with_an_error(server, tmp_path):
-    assert f"Cannot listen on {server.address}" in fails_to_start(server.address, tmp_path / "data")
+def test_a_second_server_on_the_same_port_by_another_name_exits_with_an_error(server, tmp_path):
+    address = server.address.replace("127.0.0.1", "localhost")
+    assert f"on {address}: the port is taken" in fails_to_start(address, tmp_path / "data")
+
+
+def test_a_port_that_windows_reserves_is_not_blamed_on_another_server():
+    message = str(ListenError("127.0.0.1:50051", "--listen", OSError(10_013, "forbidden")))
+    assert "Windows has reserved" in message
+    assert "other server" not in message
+    assert "not this machine's" in str(ListenError("nowhere:1", "--listen", socket.gaierror()))
 
 
 def test_a_second_server_on_the_same_folder_exits_with_an_error(server):
@@ -127,3 +137,14 @@ def test_compiled_code_runs_with_nowhere_to_keep_it(tmp_path, monkeypatch):
     script = "from qport_server.storage import arrays; arrays.TrackedArray((), 'u4').touch(0, 1)"
     monkeypatch.setenv("NUMBA_DEBUG_CACHE", "1")
     assert subprocess.check_output([sys.executable, "-c", script]) == b""
+
+
+def test_compiled_code_that_a_power_cut_emptied_is_compiled_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("QPORT_CACHE", str(tmp_path))
+    script = "from qport_server.storage import arrays; arrays.TrackedArray((), 'u4').touch(0, 1)"
+    subprocess.run([sys.executable, "-c", script], check=True)
+    for pattern in "*.nbi", "*.nbc":
+        [path] = tmp_path.rglob(pattern)
+        path.write_bytes(b"")
+        subprocess.run([sys.executable, "-c", script], check=True)
+        assert path.stat().st_size > 0

@@ -5,7 +5,6 @@ access/invite/              all that a client needs: ca.pem, token, and scripts 
 """
 
 import ipaddress
-import os
 import re
 import secrets
 from collections.abc import Callable, Sequence
@@ -23,7 +22,8 @@ from cryptography.hazmat.primitives.serialization import (
 )
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
-from qport_server.storage.folder import FolderError
+from qport_server.storage.disk import whole_file
+from qport_server.storage.errors import FolderError
 
 _LIFETIME = timedelta(days=20 * 365)
 _SCRIPTS = {
@@ -68,6 +68,7 @@ class Access:
                 f"The access files in {folder} cannot be used: {error}. Restore them, or delete "
                 "that folder to get new ones, and hand out the new invite."
             ) from None
+        _check_dates(authority, folder)
         # Issued at every start, so that the hosts can change while old invites stay good.
         names = [*hosts, "localhost", "127.0.0.1", "::1"]
         self.key_and_certificate = _issue(names, authority, key)
@@ -76,6 +77,17 @@ class Access:
         address = f"[{self._host}]:{port}" if ":" in self._host else f"{self._host}:{port}"
         for name, script in _SCRIPTS.items():
             _kept_as(self.invite / name, script.format(address=address).encode())
+
+
+def _check_dates(authority: x509.Certificate, folder: Path) -> None:
+    first, last = authority.not_valid_before_utc, authority.not_valid_after_utc
+    if not first <= (now := datetime.now(UTC)) <= last:
+        fault = f"expired on {last:%Y-%m-%d}" if now > last else f"is good from {first:%Y-%m-%d}"
+        raise FolderError(
+            f"The authority's certificate in {folder} {fault}, and this machine's clock says "
+            f"{now:%Y-%m-%d}, so no client would accept it. Set the clock, or delete that folder "
+            "to get a new certificate, and hand out the new invite."
+        )
 
 
 def _kept(path: Path, make: Callable[[], bytes]) -> bytes:
@@ -87,13 +99,8 @@ def _kept(path: Path, make: Callable[[], bytes]) -> bytes:
 def _kept_as(path: Path, content: bytes) -> None:
     if path.exists() and path.read_bytes() == content:
         return  # A restart must work on a full disk.
-    draft = path.with_suffix(".draft")
-    draft.touch(mode=0o600)
-    with draft.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+    with whole_file(path) as draft:
+        draft.write_bytes(content)
 
 
 def _new_token() -> bytes:

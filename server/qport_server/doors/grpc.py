@@ -1,6 +1,7 @@
 """The gRPC door: every service, with the standard ones for health and reflection."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing, nullcontext, suppress
 from typing import Any, TypeAlias
@@ -63,6 +64,8 @@ class GrpcDoor(grpc.GenericRpcHandler):
         await self._server.start()
 
     async def shut(self) -> None:
+        # gRPC warns of each call that ends after the stop, as one that records its episodes does.
+        logging.getLogger("grpc._cython.cygrpc").setLevel(logging.ERROR)
         await self._health.enter_graceful_shutdown()
         await self._server.stop(_GRACE_SECONDS)
 

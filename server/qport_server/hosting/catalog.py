@@ -2,36 +2,44 @@
 
 import asyncio
 import logging
-import sqlite3
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from qport_api.refusals import Refusal, listed, past_limit
-from qport_api.v1.learner_pb2 import REASON_NO_TABLE, REASON_STOPPING, REASON_TABLE_DAMAGED
+from qport_api.v1.learner_pb2 import REASON_NO_TABLE, REASON_STOPPING
 from qport_server.capacity import Capacity
 from qport_server.hosting.malloc import limit_hoarding
-from qport_server.hosting.writer import Host, disk_fault
-from qport_server.storage.folder import DataFolder, FolderError
-from qport_server.storage.table_file import FORMAT, DamagedFile, NewerFormat, TableFile
-from qport_server.table.migrations import migrate
+from qport_server.hosting.stored import cannot_read, cannot_store, load_table
+from qport_server.hosting.syncing import keep_synced
+from qport_server.hosting.writer import Host
+from qport_server.storage.database import FORMAT
+from qport_server.storage.errors import FolderError, NewerFormat, StorageError
+from qport_server.storage.folder import DataFolder
+from qport_server.storage.room import Room
+from qport_server.storage.table_file import TableFile
 from qport_server.table.specs import check_table_name
 from qport_server.table.table import Table
 
 log = logging.getLogger(__name__)
 
-# Short enough that, with the sync itself, a power cut loses under a second.
-_SYNC_SECONDS = 0.4
-
 
 class Catalog:
+    """Loads the data folder's tables, and adds and deletes them."""
+
     def __init__(self, folder: DataFolder, capacity: Capacity) -> None:
         self.capacity = capacity
         self.hosts: dict[str, Host] = {}
-        self._folder = folder
-        self._damaged: dict[str, str] = {}
-        self._naming = asyncio.Lock()
+        self._folder, self._room = folder, Room(folder.path)
+        self._unreadable: dict[str, Refusal] = {}
+        # The names that are being added or deleted. Each event is set when that is over.
+        self._changing: dict[str, asyncio.Event] = {}
         limit_hoarding()
         for name, path in folder.tables().items():
-            self._load(name, TableFile(path))
+            self._load(name, TableFile(path, self._room))
+        # Only now, so that a folder which also holds a newer format is left untouched.
+        for host in self.hosts.values():
+            if host.file.format < FORMAT:
+                _upgrade(host)
 
     def __getitem__(self, name: str) -> Host:
         if host := self.hosts.get(name):
@@ -51,68 +59,83 @@ class Catalog:
         await asyncio.shield(self._delete(name))
 
     async def keep_synced(self) -> None:
-        with ThreadPoolExecutor(8, "sync") as syncing:
-            while True:
-                tending = [host.tend(syncing) for host in self.hosts.values() if host.needs_tending]
-                await asyncio.gather(asyncio.sleep(_SYNC_SECONDS), *tending)
+        await keep_synced(self.hosts.values(), self._room)
 
     async def close(self) -> None:
         reason = Refusal(REASON_STOPPING, "The server is stopping. Wait for it to return.")
         for host in list(self.hosts.values()):
-            await host.close(reason)
+            try:
+                await host.close(reason)
+            except StorageError as error:
+                log.error("Could not sync %s (%s). %s", host.file.path, error, error.advice)
 
     async def _add(self, table: Table) -> bool:
-        async with self._naming:
+        async with self._changing_alone(table.name):
             if table.name in self.hosts:
                 return False
             self._check_usable(table.name)
-            if len(self.hosts) >= self.capacity.tables:
+            if len(self.hosts.keys() | self._changing.keys()) > self.capacity.tables:
                 raise past_limit(
-                    f"The server has {len(self.hosts):,} tables, which is its limit. Remove one "
-                    "with `qport delete`, or raise the server's --max-tables."
+                    f"The server has {self.capacity.tables:,} tables, which is its limit. Remove "
+                    "one with `qport delete`, or raise the server's --max-tables."
                 )
-            file = TableFile(self._folder.path_of(table.name))
+            if not self.capacity.memory.claim(table.arrays, table.arrays.total_bytes()):
+                raise past_limit(self.capacity.memory.shortage())
+            file = TableFile(self._folder.path_of(table.name), self._room)
             try:
                 await asyncio.to_thread(file.create, table.arrays)
-            except (sqlite3.Error, OSError) as error:
-                raise disk_fault(file, error) from error
+            except StorageError as error:
+                raise cannot_store(file, error) from error
             self.hosts[table.name] = Host(table, file)
             return True
 
     async def _delete(self, name: str) -> None:
-        async with self._naming:
+        async with self._changing_alone(name):
+            host = self[name]
             message = f'Table "{name}" was deleted. Open it again to start a new one.'
-            try:
-                await self[name].close(Refusal(REASON_NO_TABLE, message), delete=True)
-            except OSError as error:
-                raise disk_fault(TableFile(self._folder.path_of(name)), error) from error
+            # Whoever opens it from now on waits, and then makes a new one.
             del self.hosts[name]
+            try:
+                await host.close(Refusal(REASON_NO_TABLE, message), delete=True)
+            except StorageError as error:
+                self.hosts[name] = host
+                raise cannot_store(host.file, error) from error
+
+    @asynccontextmanager
+    async def _changing_alone(self, name: str) -> AsyncIterator[None]:
+        while name in self._changing:
+            await self._changing[name].wait()
+        self._changing[name] = asyncio.Event()
+        try:
+            yield
+        finally:
+            self._changing.pop(name).set()
 
     def _check_usable(self, name: str) -> None:
         check_table_name(name)
-        if name in self._damaged:
-            raise Refusal(REASON_TABLE_DAMAGED, self._damaged[name])
+        if refusal := self._unreadable.get(name):
+            raise Refusal(refusal.reason, str(refusal))
 
     def _load(self, name: str, file: TableFile) -> None:
         try:
-            arrays = file.load()
-            if "spec" not in arrays.by_name:
-                raise DamagedFile("it holds no table")
-            migrate(arrays, file.format)
-            table = Table(arrays, self.capacity)
-            if file.path != self._folder.path_of(table.name):
-                raise DamagedFile(f'it holds table "{table.name}", and must keep that file name')
-            if file.format < FORMAT:
-                file.upgrade(arrays)
-            self.hosts[name] = Host(table, file)
-        except NewerFormat as version:
+            self.hosts[name] = Host(load_table(file, self.capacity), file)
+        except NewerFormat as error:
             raise FolderError(
-                f"{file.path} has format {version}, and this qport reads format {FORMAT}. "
-                "Nothing was changed. Upgrade qport, or pass another --data."
+                f"Cannot open {file.path}: {error}. Nothing was changed. Upgrade qport, or pass "
+                "another --data."
             ) from None
-        except (DamagedFile, ValueError, KeyError) as error:
-            self._damaged[name] = (
-                f'The file of table "{name}", {file.path}, is damaged ({error}) and was left as it '
-                "is. Put a backup in its place, or move it away, and restart the server."
-            )
-            log.error("%s", self._damaged[name])
+        except StorageError as error:
+            self._unreadable[name] = cannot_read(file, error)
+            log.error("%s", self._unreadable[name])
+
+
+def _upgrade(host: Host) -> None:
+    try:
+        host.file.create(host.table.arrays)
+    except StorageError as error:
+        log.error(
+            "Could not upgrade %s (%s), so until then it can only be read. %s",
+            host.file.path,
+            error,
+            error.advice,
+        )

@@ -159,6 +159,12 @@ class TabularLearner(Learner):
                 f"it past the server's limit of {limit}. Use fewer or coarser features, or raise "
                 "the limit."
             )
+        if not self._claim(len(new_codes)) and not self._claim(len(np.unique(new_codes, axis=0))):
+            raise past_limit(capacity.memory.shortage())
+
+    def _claim(self, new_states: int) -> bool:
+        size = self._arrays.watched_bytes() + new_states * self.cells.row_bytes
+        return self._capacity.memory.claim(self._arrays, size)
 
 
 @in_place

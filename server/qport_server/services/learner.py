@@ -51,7 +51,8 @@ class LearnerService:
         return await self._catalog[request.table].run(partial(select_action, request=request))
 
     async def update(self, request: pb.UpdateRequest, _: Call) -> pb.UpdateResponse:
-        return await self._catalog[request.table].write(partial(update, request=request))
+        host, run = self._catalog[request.table], read_run(request.run, evaluation=False)
+        return await host.write(partial(update, request=request), 1, run)
 
     async def play(
         self, requests: AsyncIterator[pb.PlayRequest], call: Call
@@ -70,7 +71,7 @@ class LearnerService:
             with _listed(host, playing.run, call) as stream:
                 while request is not None:
                     entries = len(request.features) // width or len(request.keys)
-                    yield await host.write(partial(step, request), entries)
+                    yield await host.write(partial(step, request), entries, playing.run)
                     stream.requests += 1
                     stream.entries += entries
                     request = await anext(requests, None)
@@ -98,7 +99,7 @@ class LearnerService:
         try:
             with _listed(host, run, call) as stream:
                 while request is not None:
-                    await host.write(partial(step, request), len(request.actions))
+                    await host.write(partial(step, request), len(request.actions), run)
                     yield await host.run(reply)
                     stream.requests += 1
                     stream.entries += len(request.actions)

@@ -18,7 +18,7 @@ from qport_server.services.calls import Services
 from qport_server.services.learner import LearnerService
 from qport_server.services.snapshots import SnapshotService
 from qport_server.services.tables import TableService
-from qport_server.startup.ports import Addresses, ListenError, listen_on
+from qport_server.startup.ports import Addresses, ListenError, free_addresses, listen_on
 from qport_server.startup.warm_up import warm_up
 from qport_server.storage.folder import DataFolder
 
@@ -45,9 +45,10 @@ async def serve(
     services = _services(catalog, access.token if access else None)
     grpc_door, web_door = GrpcDoor(services), WebDoor(services, addresses.origins)
     try:
-        port = grpc_door.bind(addresses.listen, tls)
-    except OSError:
-        raise ListenError(addresses.listen, "--listen") from None
+        for address in free_addresses(addresses.listen):
+            port = grpc_door.bind(address, tls)
+    except OSError as error:
+        raise ListenError(addresses.listen, "--listen", error) from None
     await _open_web_door(web_door, addresses, tls)
     if access:
         access.write_scripts(port)
@@ -85,11 +86,11 @@ async def _open_web_door(
     address = addresses.web or wire.DEFAULT_WEB_ADDRESS
     try:
         sockets = listen_on(address)
-    except OSError:
+    except OSError as error:
         if addresses.web:
-            raise ListenError(address, "--web") from None
+            raise ListenError(address, "--web", error) from None
         # Nobody asked for it, so games on gRPC are still served.
-        log.warning("The WebSocket door stays shut. %s", ListenError(address, "--web"))
+        log.warning("The WebSocket door stays shut. %s", ListenError(address, "--web", error))
         return
     await door.open(sockets, tls)
     host, port = address.rpartition(":")[0], sockets[0].getsockname()[1]

@@ -15,6 +15,8 @@ Marks = NDArray[np.int32]
 Change = NDArray[np.uint32]
 _HEADER = 3
 _END = -1
+# SQLite refuses a value of a gigabyte, and copies each that it takes, so changes come in parts.
+PART_BYTES = 8 * 2**20
 
 
 @inlined
@@ -42,6 +44,10 @@ class TrackedArray:
     @property
     def row_bytes(self) -> int:
         return self._words.strides[0]
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(self.marks.item(0) or self.size != self._stored_size)
 
     def reserve(self, size: int) -> None:
         """Make room for `size` rows. This replaces `rows` and `marks`."""
@@ -82,12 +88,17 @@ class TrackedArray:
         self.replace(np.frombuffer(padded, np.uint32).reshape(-1, 1))
 
     def take_change(self) -> Change:
-        """Return the rows that changed since the last call, and forget that they did."""
+        """Return up to one part of the changed rows, and forget that they changed."""
         self._stored_size = self.size
-        return _gather(self._words, self.marks, self.size)
+        return _gather(self._words, self.marks, self.size, PART_BYTES)
 
-    def forget_changes(self) -> None:
-        self.marks[:] = 0
+    def whole(self) -> Iterator[Change]:
+        """Yield every row, in parts."""
+        width, step = self._words.shape[1], 1 + PART_BYTES // (self.row_bytes + 4)
+        for start in range(0, max(self.size, 1), step):
+            rows = np.arange(start, min(start + step, self.size), dtype=np.uint32)
+            header = np.array([self.size, width, len(rows)], np.uint32)
+            yield np.concatenate([header, rows, self._words[start : start + len(rows)].ravel()])
 
     def apply(self, change: Change) -> None:
         """Repeat a change that `take_change` returned."""
@@ -138,12 +149,28 @@ class TrackedArrays:
     def watched_bytes(self) -> int:
         return sum(array.size * array.row_bytes for array in self._watched.values())
 
+    def total_bytes(self) -> int:
+        """Of all arrays. It may be called beside a job."""
+        return sum(array.size * array.row_bytes for array in list(self.by_name.values()))
+
+    def has_changes(self) -> bool:
+        return bool(self._flagged) or any(array.has_changes for array in self._watched.values())
+
+    def forget_changes(self) -> None:
+        self._flagged.clear()
+        for array in self.by_name.values():
+            array.marks[:], array._stored_size = 0, array.size
+
+    def fingerprint(self) -> list[object]:
+        """Differs once any array has been resized, or has a changed row more."""
+        return [*self._flagged, *((a.marks.item(0), a.size) for a in self._watched.values())]
+
     def flag(self, name: str) -> None:
         self._flagged.add(name)
 
     def changed(self) -> Iterator[tuple[str, TrackedArray]]:
         for name, array in self._watched.items():
-            if array.marks[0] or array.size != array._stored_size:
+            if array.has_changes:
                 yield name, array
         while self._flagged:
             name = self._flagged.pop()
@@ -157,17 +184,18 @@ def _touch_range(marks: Marks, start: int, stop: int) -> None:
 
 
 @compiled
-def _gather(words: NDArray[np.uint32], marks: Marks, size: int) -> Change:
-    count, link = 0, marks[0]
-    while link > 0:
-        count += link <= size
-        link = marks[link]
+def _gather(words: NDArray[np.uint32], marks: Marks, size: int, part_bytes: int) -> Change:
     width = words.shape[1]
+    most = 1 + part_bytes // (4 * width + 4)
+    count, rest = 0, marks[0]
+    while rest > 0 and count < most:
+        count += rest <= size
+        rest = marks[rest]
     change = np.empty(_HEADER + count * (1 + width), np.uint32)
     change[0], change[1], change[2] = size, width, count
     done, link = 0, marks[0]
-    marks[0] = 0
-    while link > 0:
+    marks[0] = max(rest, 0)
+    while link != rest:
         row = link - 1
         if row < size:
             change[_HEADER + done] = row

@@ -1,32 +1,21 @@
-"""One table's SQLite file: a log of changed rows, kept to a few times the size of the table.
+"""One table's SQLite file, from its first commit to its deletion."""
 
-Replaying the log in order gives the arrays. To keep it short, an array's rows are now and then all
-logged again, a slice with each commit, after which its older entries are deleted.
-"""
-
-import os
+import logging
 import sqlite3
-import sys
-import zlib
-from collections import defaultdict, deque
-from contextlib import closing
-from functools import cache
+import time
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
 
-import numpy as np
+from qport_server.storage import database, pairing
+from qport_server.storage.arrays import TrackedArrays
+from qport_server.storage.change_log import ChangeLog
+from qport_server.storage.database import FORMAT
+from qport_server.storage.disk import beside, remove, sync_file, sync_folder
+from qport_server.storage.errors import DamagedFile, StorageError, explained, explaining
+from qport_server.storage.room import Room
 
-from qport_server.storage.arrays import Change, TrackedArray, TrackedArrays, changed_rows
+log = logging.getLogger(__name__)
 
-FORMAT = 2
-_APPLICATION_ID = int.from_bytes(b"qprt")
-_SCHEMA = f"""
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT};
-CREATE TABLE changes (
-    id INTEGER PRIMARY KEY, sheet TEXT NOT NULL, data BLOB NOT NULL, checksum INTEGER NOT NULL
-);
-"""
 # With WAL and NORMAL, a commit survives a killed process at once, and a power cut after `sync`.
 _PRAGMAS = """
 PRAGMA journal_mode = WAL;
@@ -34,232 +23,227 @@ PRAGMA synchronous = NORMAL;
 PRAGMA checkpoint_fullfsync = ON;
 PRAGMA wal_autocheckpoint = 0;
 PRAGMA secure_delete = OFF;
+PRAGMA cache_size = -512;
 PRAGMA busy_timeout = 0;
 """
-_SLICE_BYTES = 64 * 1024
-_SLACK_BYTES = 256 * 1024
-# Counted for each entry beside its bytes, so that tiny ones cannot pile up and slow a restart.
-_ENTRY_BYTES = 512
-# SQLite refuses a value of a gigabyte, so a whole table is written in parts.
-_PART_BYTES = 16 * 2**20
-# Its id, the array's name, the change, and a checksum of those two.
-_Entry = tuple[int, str, memoryview, int]
-
-
-class DamagedFile(Exception):
-    pass
-
-
-class NewerFormat(Exception):
-    pass
-
-
-class _ArrayLog:
-    """Which entries of the file belong to one array, and how far its rewrite has come."""
-
-    def __init__(self) -> None:
-        self.entries: deque[tuple[int, int]] = deque()  # (id, cost), oldest first
-        self.cost = 0
-        self.next_row: int | None = None
-        self.rewrite_began = self.outdated_before = 0
-
-    def add(self, entry: int, size: int) -> None:
-        self.entries.append((entry, size + _ENTRY_BYTES))
-        self.cost += size + _ENTRY_BYTES
-
-    def next_slice(self, array: TrackedArray, next_id: int, budget: int) -> range | None:
-        """Return the rows to log again in this commit, if the log has outgrown the array."""
-        if self.next_row is None:
-            still_deleting = self.entries[0][0] < self.outdated_before
-            if still_deleting or self.cost < 2.5 * array.size * array.row_bytes + _SLACK_BYTES:
-                return None
-            self.next_row, self.rewrite_began = 0, next_id
-        rows = range(self.next_row, min(array.size, self.next_row + 1 + budget // array.row_bytes))
-        self.next_row = rows.stop
-        if rows.stop == array.size:
-            self.next_row, self.outdated_before = None, self.rewrite_began
-        return rows
-
-    def outdated(self, budget: int) -> list[int]:
-        """Forget, and return the ids of, some entries that a finished rewrite has replaced."""
-        ids = []
-        while budget > 0 and self.entries[0][0] < self.outdated_before:
-            entry, cost = self.entries.popleft()
-            ids.append(entry)
-            self.cost -= cost
-            budget -= cost
-        return ids
+JOURNALS = "-wal", "-shm"
+# What else may lie beside a table's file, and goes with it.
+STALE_WAL, REPLACED = "-stale-wal", "-replaced"
+# Beside its data, a commit adds about this much to the write-ahead log.
+_COMMIT_BYTES = 2 * pairing.PAGE_BYTES
 
 
 class TableFile:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    """Commits a table's arrays. The file is open only from a commit until `close`.
+
+    Every method raises StorageError, and after an error in `save` the arrays are ahead of the file:
+    `load` again. Only `sync` and `watch` may run beside another method.
+    """
+
+    def __init__(self, path: Path, room: Room) -> None:
+        self.path, self._room = path, room
         self.format = FORMAT  # Of what `load` found.
         self.unsynced = False
-        self.logged_bytes = 0  # In the write-ahead log, roughly, since the last checkpoint.
-        self._wal = path.with_name(path.name + "-wal")
+        self.last_write = 0.0
+        self._wal = beside(path, "-wal")
         self._connection: sqlite3.Connection | None = None
-        self._logs: defaultdict[str, _ArrayLog] = defaultdict(_ArrayLog)
-        self._next_id = 1
+        self._changes = ChangeLog()
+        self._wal_bytes = 0  # Roughly, since it last started afresh.
+        # The write-ahead log has no token yet, or the disk may have lost a part of it.
+        self._wal_in_doubt = False
+        self._left_as: tuple[int, ...] | None = None
+        self._looks_replaced = False
+
+    @property
+    def is_open(self) -> bool:
+        return self._connection is not None
+
+    @property
+    def ready(self) -> bool:
+        """Whether a commit now would not have to wait for the disk."""
+        return (
+            self._connection is not None
+            and self._wal_bytes < self._room.wal_bytes
+            and not (self._wal_in_doubt or self._looks_replaced)
+        )
 
     def create(self, arrays: TrackedArrays) -> None:
-        """Write a new file that holds the arrays. It appears whole or not at all."""
-        draft = self.path.with_suffix(".draft")
-        self._logs.clear()
-        try:
-            draft.touch(mode=0o600)
-            with closing(sqlite3.connect(draft)) as connection, connection:
-                connection.executescript("PRAGMA journal_mode = OFF;" + _SCHEMA)
-                for name, array in arrays.by_name.items():
-                    array.forget_changes()
-                    step = 1 + _PART_BYTES // array.row_bytes
-                    for start in range(0, max(array.size, 1), step):
-                        array.touch(start, min(start + step, array.size))
-                        connection.execute(_insert(1), self._entry(name, array.take_change()))
-            self._remove_journals()
-            draft.replace(self.path)
-        finally:
-            draft.unlink(missing_ok=True)
-        self.format = FORMAT
-        self._connect()
-
-    def upgrade(self, arrays: TrackedArrays) -> None:
-        """Replace a file of an older format. Until the new one is whole, the old one is too."""
-        self._connect().execute("PRAGMA wal_checkpoint(TRUNCATE)")
-        self.close()
-        self.create(arrays)
+        """Write the arrays as a new file, which replaces any older one whole or not at all."""
+        self._rewrite(arrays)
+        arrays.forget_changes()
 
     def load(self) -> TrackedArrays:
-        """Read the arrays back, without writing to the file."""
-        if self._connection:
-            return self._replay(self._connection)
-        try:
-            with closing(self._open_read_only()) as connection:
-                self.format = _check(connection)
-                return self._replay(connection)
-        except (sqlite3.Error, ValueError, TypeError, IndexError) as error:
-            raise DamagedFile(error) from error
-
-    def save(self, arrays: TrackedArrays) -> None:
-        """Commit what changed. After an error, the arrays are ahead of the file: `load` again."""
-        connection = None
-        values: list[int | str | memoryview] = []
-        for name, array in arrays.changed():
-            connection = self._connection or self._connect()
-            change = array.take_change()
-            for watcher in array.watchers:
-                watcher(changed_rows(change))
-            values += self._entry(name, change)
-            log = self._logs[name]
-            if log.cost > _SLACK_BYTES or log.next_row is not None:
-                values += self._shorten(connection, name, array, change.nbytes)
-        if connection:
-            # One statement is a transaction of its own, and costs less than BEGIN and COMMIT.
-            connection.execute(_insert(len(values) // 4), values)
-            self.unsynced = True
-            self.logged_bytes += 4096
-
-    def sync(self) -> None:
-        """Make every commit so far survive a power cut. Safe beside a `save` in another thread."""
-        self.unsynced = False
-        # SQLite holds no locks on the -wal file, so closing it here releases none.
-        with self._wal.open("r+b") as wal:
-            if sys.platform == "darwin":
-                import fcntl
-
-                fcntl.fcntl(wal, fcntl.F_FULLFSYNC)
-            else:
-                os.fsync(wal.fileno())
-
-    def checkpoint(self, *, shrink: bool) -> None:
-        """Move the write-ahead log into the file, so that its space is reused or given back."""
-        if self._connection:
-            self._connection.execute(
-                f"PRAGMA wal_checkpoint({'TRUNCATE' if shrink else 'RESTART'})"
-            )
-            # The first write after a checkpoint waits for the disk, so let it not be a game's.
-            self._connection.execute(f"PRAGMA user_version = {FORMAT}")
-        self.logged_bytes = 0
-
-    def close(self) -> None:
-        if self._connection:
-            self._connection.close()
-        self._connection, self.unsynced, self.logged_bytes = None, False, 0
-
-    def delete(self) -> None:
-        self.close()
-        self.path.unlink(missing_ok=True)
-        self._remove_journals()
-
-    def _remove_journals(self) -> None:
-        for ending in ("-wal", "-shm"):
-            self.path.with_name(self.path.name + ending).unlink(missing_ok=True)
-
-    def _open_read_only(self) -> sqlite3.Connection:
-        # Even a read-only connection creates -wal and -shm files, unless told that nobody writes.
-        mode = "mode=ro" if self._wal.exists() else "immutable=1"
-        return sqlite3.connect(f"{self.path.as_uri()}?{mode}", uri=True)
-
-    def _connect(self) -> sqlite3.Connection:
-        connection = sqlite3.connect(
-            f"{self.path.as_uri()}?mode=rw", uri=True, check_same_thread=False, isolation_level=None
-        )
-        connection.executescript(_PRAGMAS)
-        self._connection = connection
-        return connection
-
-    def _entry(self, name: str, change: Change) -> _Entry:
-        data = change.data.cast("B")
-        self._logs[name].add(self._next_id, len(data))
-        self._next_id += 1
-        self.logged_bytes += len(data)
-        return self._next_id - 1, name, data, _checksum(name, data)
-
-    def _shorten(
-        self, connection: sqlite3.Connection, name: str, array: TrackedArray, written: int
-    ) -> _Entry | tuple[()]:
-        """Delete entries that earlier commits replaced. Return the next slice of a rewrite."""
-        log, budget = self._logs[name], max(_SLICE_BYTES, 3 * written)
-        if ids := log.outdated(4 * budget):
-            connection.execute(f"DELETE FROM changes WHERE id IN ({', '.join(map(str, ids))})")
-        if (rows := log.next_slice(array, self._next_id, budget)) is None:
-            return ()
-        array.touch(rows.start, rows.stop)
-        return self._entry(name, array.take_change())
-
-    def _replay(self, connection: sqlite3.Connection) -> TrackedArrays:
-        arrays = TrackedArrays()
-        self._logs.clear()
-        for entry, name, data, checksum in connection.execute("SELECT * FROM changes ORDER BY id"):
-            if checksum != _checksum(str(name), data):
-                raise DamagedFile(f"entry {entry} does not match its checksum")
-            if name not in arrays.by_name:
-                arrays.by_name[name] = TrackedArray((1,), np.uint32)
-            arrays.by_name[name].apply(np.frombuffer(data, np.uint32))
-            self._logs[name].add(entry, len(data))
-            self._next_id = entry + 1
+        """Read the arrays back, as bare words."""
+        with explaining():
+            if self.was_replaced():
+                self._drop_connection()
+            if self._connection:
+                self._connection.rollback()
+                return self._replay(self._connection)
+            identity, foreign = self._identity(), pairing.has_foreign_wal(self.path)
+            with closing(database.open_unshared(self.path, with_wal=not foreign)) as connection:
+                self.format = database.checked_format(connection)
+                arrays = self._replay(connection)
+            if foreign:
+                self._set_wal_aside()
+        self._left_as = identity
         return arrays
 
+    def save(self, arrays: TrackedArrays) -> None:
+        """Commit what changed."""
+        if not (changed := list(arrays.changed())):
+            return
+        opens = self._connection is None
+        if not self.ready:
+            self._make_ready(arrays)
+        assert self._connection
+        written = self._changes.written_bytes
+        try:
+            self._changes.write_changes(self._connection, changed)
+            self._connection.commit()
+        except sqlite3.Error as error:
+            # The disk may be full of this very log.
+            self._wal_bytes = self._room.wal_bytes
+            with suppress(sqlite3.Error):
+                self._connection.rollback()
+            raise explained(error) from error
+        self._wal_bytes += self._changes.written_bytes - written + _COMMIT_BYTES
+        self.unsynced, self.last_write = True, time.monotonic()
+        if opens and self._room.crowded:
+            with suppress(StorageError):  # The commit stands, and the next one meets the fault.
+                self.close()
 
-def _check(connection: sqlite3.Connection) -> int:
-    """Return the format of a sound file."""
+    def was_replaced(self) -> bool:
+        """Whether something else has written to the file, such as a user who restores a backup."""
+        return self._identity() not in (self._left_as, None)
 
-    def pragma(name: str) -> Any:
-        return connection.execute(f"PRAGMA {name}").fetchone()[0]
+    def watch(self) -> None:
+        """Have the next commit look at the file first, if it is not as it was left."""
+        if self._identity() != self._left_as:
+            self._looks_replaced = True
 
-    if pragma("application_id") != _APPLICATION_ID:
-        raise DamagedFile("it is not a qport table")
-    if (version := int(pragma("user_version"))) > FORMAT:
-        raise NewerFormat(version)
-    if (verdict := pragma("quick_check(1)")) != "ok":
-        raise DamagedFile(" ".join(str(verdict).split()))
-    return version
+    def sync(self) -> None:
+        """Make every commit so far survive a power cut."""
+        self.unsynced = False
+        try:
+            # SQLite holds no locks on the -wal file, so closing it here releases none.
+            sync_file(self._wal)
+        except FileNotFoundError:
+            pass  # The file has just been closed, which syncs it.
+        except OSError as error:
+            # The system may now take those pages for written, so they must be written again.
+            self._wal_in_doubt = True
+            raise explained(error) from error
 
+    def close(self) -> None:
+        """Leave the file whole by itself, if the disk has room for that, and hold nothing open."""
+        if self._connection is None:
+            return
+        if self._identity() != self._left_as:
+            self._drop_connection()
+            return
+        self._connection.close()
+        self._connection, self._left_as = None, self._identity()
+        self._room.open_tables.discard(self.path)
+        # The -wal outlives the connection if the disk is full, or a backup is reading it.
+        self.sync()
 
-@cache
-def _insert(entries: int) -> str:
-    return f"INSERT INTO changes VALUES {', '.join(['(?, ?, ?, ?)'] * entries)}"
+    def delete(self) -> None:
+        self._drop_connection()
+        with explaining():
+            for ending in "", *JOURNALS, STALE_WAL, REPLACED:
+                remove(beside(self.path, ending))
+        sync_folder(self.path.parent)
 
+    def _make_ready(self, arrays: TrackedArrays) -> None:
+        """Do whatever has to wait for the disk before the next commit."""
+        if self.was_replaced():
+            raise StorageError("another file was put in its place", "The table now holds that one.")
+        self._looks_replaced = False
+        with explaining():
+            if self.format < FORMAT or not self.path.exists():
+                # Memory has the only copy of a file that was deleted under the server.
+                self._drop_connection()
+                self._rewrite(arrays)
+            if self._connection is None:
+                self._connect()
+            self._restart_wal()
 
-def _checksum(name: str, data: bytes | memoryview) -> int:
-    return zlib.crc32(data, zlib.crc32(name.encode()))
+    def _rewrite(self, arrays: TrackedArrays) -> None:
+        changes = ChangeLog()
+        with explaining():
+            with database.creating(self.path) as connection:
+                changes.write_whole(connection, arrays)
+            # Until now, an older file's -wal was still needed. From now, it is known as foreign.
+            for ending in JOURNALS:
+                remove(beside(self.path, ending))
+        self._changes, self.format, self._left_as = changes, FORMAT, self._identity()
+
+    def _connect(self) -> None:
+        connection = database.connect(self.path, "mode=rw")
+        try:
+            connection.executescript(_PRAGMAS)
+            # This one reaches the file itself, which then differs from any copy made while closed.
+            pairing.new_token(connection)
+        except BaseException:
+            connection.close()
+            raise
+        finally:
+            self._left_as = self._identity()
+        self._connection, self.last_write = connection, time.monotonic()
+        self._room.open_tables.add(self.path)
+        self._room.measure()
+
+    def _restart_wal(self) -> None:
+        """Move the write-ahead log into the file, so that its space is reused or given back."""
+        assert self._connection
+        doubted, self._wal_in_doubt = self._wal_in_doubt, True
+        mode = (
+            "TRUNCATE" if doubted or self._wal.stat().st_size > self._room.wal_bytes else "RESTART"
+        )
+        try:
+            [[busy, *_]] = self._connection.execute(f"PRAGMA wal_checkpoint({mode})")
+        finally:
+            self._left_as = self._identity()
+        pairing.new_token(self._connection)
+        if doubted:
+            self.sync()
+        self._wal_bytes, self._wal_in_doubt = 0, doubted and bool(busy)
+
+    def _drop_connection(self) -> None:
+        """Close without moving the -wal into the file, as the last connection to close would."""
+        if self._connection is None:
+            return
+        connection, self._connection, self.unsynced = self._connection, None, False
+        self._room.open_tables.discard(self.path)
+        # A reader cannot move it, and holds its lock even if it finds the file unreadable.
+        with suppress(sqlite3.Error), closing(database.connect(self.path, "mode=ro")) as reader:
+            with suppress(sqlite3.Error):
+                reader.execute("PRAGMA user_version")
+            connection.close()
+        connection.close()
+
+    def _replay(self, connection: sqlite3.Connection) -> TrackedArrays:
+        changes = ChangeLog()
+        arrays = changes.replay(connection)
+        if "spec" not in arrays.by_name:
+            raise DamagedFile("it holds no table")
+        self._changes = changes
+        return arrays
+
+    def _set_wal_aside(self) -> None:
+        stale = self._wal.replace(beside(self.path, STALE_WAL))
+        remove(beside(self.path, "-shm"))
+        log.warning(
+            "%s is served as it is. The -wal beside it was written for another copy of the table, "
+            "and is now %s.",
+            self.path,
+            stale.name,
+        )
+
+    def _identity(self) -> tuple[int, ...] | None:
+        try:
+            status = self.path.stat()
+        except OSError:
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns

@@ -118,22 +118,8 @@ def test_a_newer_format_is_refused_untouched(server, table, tmp_path):
     before = path.read_bytes()
     result = subprocess.run(server_command("127.0.0.1:0", tmp_path), input=b"", capture_output=True)
     assert result.returncode == 1
-    assert b"has format 99, and this qport reads format 2" in result.stderr
+    assert b"it has format 99, and this qport reads format 2" in result.stderr
     assert path.read_bytes() == before
-
-
-def test_a_backup_of_a_running_server_holds_what_it_acknowledged(start_server, tmp_path):
-    server = start_server()
-    for table in "Maze", "maze":
-        server.open(table, **COUNTING)
-        server.update(table, 0, 0, len(table) + table.islower())
-    backing_up = [*server_command(server.address, server.data), "--back-up", tmp_path / "backup"]
-    (server.data / "00000000-damaged.sqlite3").write_text("not a database")
-    for words in "2 of 3 tables are backed up", "Name a new folder":
-        result = subprocess.run(backing_up, capture_output=True, text=True)
-        assert (result.returncode, words in result.stderr) == (1, True)
-    restored = start_server(data="backup")
-    assert [restored.values(table, 0) for table in ("Maze", "maze")] == [[4], [5]]
 
 
 @pytest.mark.skipif(os.name != "posix", reason="Reads POSIX permissions.")

@@ -1,18 +1,31 @@
 """The log of changed rows, on real files."""
 
+import sqlite3
+import sys
 import tempfile
-from pathlib import Path
+from contextlib import closing
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from qport_server.storage.arrays import TrackedArrays
+from qport_server.storage import database
+from qport_server.storage.arrays import PART_BYTES, TrackedArrays
+from qport_server.storage.errors import StorageError
+from qport_server.storage.room import Room
 from qport_server.storage.table_file import TableFile
 
 
+def new_file(folder):
+    arrays = TrackedArrays()
+    arrays.open("spec", (1,), np.uint32)
+    return TableFile(folder / "t.sqlite3", Room(folder)), arrays
+
+
 def reloaded(path):
-    file = TableFile(path)
+    file = TableFile(path, Room(path.parent))
     arrays = file.load()
     return file, arrays, arrays.open("numbers", (-1,), np.float64)
 
@@ -22,7 +35,7 @@ def reloaded(path):
 def test_any_changes_read_back_the_same(seed, moves):
     rng = np.random.default_rng(seed)
     with tempfile.TemporaryDirectory() as folder:
-        file, arrays = TableFile(Path(folder, "t.sqlite3")), TrackedArrays()
+        file, arrays = new_file(Path(folder))
         array = arrays.open("numbers", (8,), np.float64)
         array.replace(rng.random((4000, 8)))
         file.create(arrays)
@@ -45,7 +58,7 @@ def test_any_changes_read_back_the_same(seed, moves):
 
 
 def test_the_file_stays_near_the_size_of_the_table_however_often_it_changes(tmp_path):
-    file, arrays, rng = TableFile(tmp_path / "t.sqlite3"), TrackedArrays(), np.random.default_rng(1)
+    (file, arrays), rng = new_file(tmp_path), np.random.default_rng(1)
     array = arrays.open("numbers", (8,), np.float64)
     array.replace(rng.random((20_000, 8)))
     file.create(arrays)
@@ -57,3 +70,35 @@ def test_the_file_stays_near_the_size_of_the_table_however_often_it_changes(tmp_
     file.close()
     assert file.path.stat().st_size < 4 * array.used.nbytes + 2**19  # Every log has some slack.
     np.testing.assert_array_equal(reloaded(file.path)[2].used, array.used)
+
+
+def test_a_change_past_sqlites_largest_value_is_stored_whole_or_not_at_all(tmp_path):
+    file, arrays = new_file(tmp_path)
+    array = arrays.open("numbers", (8,), np.float64)
+    file.create(arrays)
+    array.resize(1)
+    file.save(arrays)
+    file._connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, PART_BYTES + 2**16)
+    numbers = np.random.default_rng(1).random((3 * PART_BYTES // 64, 8))
+
+    file._connection.execute(f"PRAGMA max_page_count = {2 * PART_BYTES // 4096}")
+    array.replace(numbers)
+    with pytest.raises(StorageError, match="full"):
+        file.save(arrays)
+    arrays = file.load()
+    array = arrays.open("numbers", (8,), np.float64)
+    assert array.size == 1
+
+    file._connection.execute("PRAGMA max_page_count = 1000000")
+    array.replace(numbers)
+    file.save(arrays)
+    file.close()
+    np.testing.assert_array_equal(reloaded(file.path)[2].used, numbers)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Reads //tmp/... as a share named tmp.")
+def test_a_file_on_a_windows_share_opens(tmp_path):
+    file, arrays = new_file(tmp_path)
+    file.create(arrays)
+    with closing(database.connect(PureWindowsPath(f"/{file.path}"), "mode=ro")) as connection:
+        assert database.checked_format(connection) == database.FORMAT

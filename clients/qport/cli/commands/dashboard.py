@@ -1,7 +1,9 @@
 """`qport dashboard`."""
 
+import os
+import secrets
 import socket
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import click
 
@@ -24,8 +26,10 @@ from qport.rpc.connection import Connection
 def command(port: int, launch: bool, server: str | None) -> None:
     """Watch the tables live. The page changes nothing, and only this machine can reach it."""
     import uvicorn
+    from starlette.types import ASGIApp
 
     from qport.inspection.dashboard.app import make_app
+    from qport.inspection.dashboard.secret import behind_secret, forwarding_page
 
     try:
         listener = socket.create_server(("127.0.0.1", port))
@@ -34,10 +38,15 @@ def command(port: int, launch: bool, server: str | None) -> None:
             f"Cannot serve the dashboard on port {port}: it is taken or reserved. "
             "Pass another --port, or --port 0 for any free one."
         ) from None
-    with listener, Connection(server) as connection, suppress(KeyboardInterrupt):
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    with listener, Connection(server) as connection, ExitStack() as stack:
+        app: ASGIApp = make_app(connection)
+        url = opened = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        if os.environ.get("QPORT_TOKEN"):
+            secret = secrets.token_urlsafe(24)
+            app, url = behind_secret(app, secret), f"{url}/{secret}/"
+            opened = stack.enter_context(forwarding_page(url)).as_uri()
         click.echo(f"The dashboard is at {url} and shows {connection.address}. Ctrl-C stops it.")
         if launch:
-            click.launch(url)
-        config = uvicorn.Config(make_app(connection), log_level="warning", lifespan="off")
-        uvicorn.Server(config).run([listener])
+            click.launch(opened)
+        with suppress(KeyboardInterrupt):
+            uvicorn.Server(uvicorn.Config(app, log_level="warning", lifespan="off")).run([listener])

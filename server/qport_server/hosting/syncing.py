@@ -1,0 +1,54 @@
+"""Gets recent commits onto the disk itself, and closes the files of idle tables."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Collection
+from concurrent.futures import Executor, ThreadPoolExecutor
+from functools import partial
+
+from qport_server.hosting.malloc import return_freed_memory
+from qport_server.hosting.writer import Host
+from qport_server.storage.errors import StorageError
+from qport_server.storage.room import Room
+
+log = logging.getLogger(__name__)
+
+# Short enough that, with the sync itself, a power cut loses under a second.
+_SYNC_SECONDS = 0.4
+_IDLE_SECONDS = 5
+
+
+async def keep_synced(hosts: Collection[Host], room: Room) -> None:
+    with ThreadPoolExecutor(8, "sync") as threads:
+        while True:
+            room.measure()
+            idle_since = time.monotonic() - (_SYNC_SECONDS if room.full else _IDLE_SECONDS)
+            busy = [host for host in hosts if host.file.is_open]
+            for host in busy:
+                host.weigh()
+                host.file.watch()
+                if host.file.last_write < idle_since:
+                    host.start_chore("rest", partial(_rest, host))
+            syncs = [_sync(host, threads) for host in busy if host.file.unsynced]
+            await asyncio.gather(asyncio.sleep(_SYNC_SECONDS), *syncs)
+
+
+async def _sync(host: Host, threads: Executor) -> None:
+    try:
+        await asyncio.get_running_loop().run_in_executor(threads, host.file.sync)
+    except StorageError as error:
+        log.error(
+            "Could not sync %s (%s), so it takes no more steps until it can be. %s",
+            host.file.path,
+            error,
+            error.advice,
+        )
+
+
+async def _rest(host: Host) -> None:
+    try:
+        await host.rest()
+    except StorageError as error:
+        log.error("Could not sync %s (%s). %s", host.file.path, error, error.advice)
+    await asyncio.to_thread(return_freed_memory)

@@ -1,0 +1,132 @@
+"""Backs up a data folder, and restores tables from a backup."""
+
+import os
+import shutil
+import sqlite3
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+
+from qport_server.storage import database, pairing
+from qport_server.storage.change_log import checked_entries
+from qport_server.storage.disk import DRAFT, beside, remove, sync_file, sync_folder
+from qport_server.storage.errors import DamagedFile, FolderError, StorageError, explaining
+from qport_server.storage.folder import DataFolder
+from qport_server.storage.table_file import JOURNALS, REPLACED
+
+
+def back_up(folder: DataFolder, target: Path) -> int:
+    """Copy every table into a new folder, also while a server runs. Return how many.
+
+    Each copy is checked, and the folder appears whole or not at all.
+    """
+    if not (paths := folder.tables().values()):
+        raise FolderError(f"There are no tables in {folder.path}. Pass the server's --data.")
+    target = target.resolve()
+    if target.exists():
+        raise FolderError(f"{target} exists already. Name a new folder.")
+    draft = target.with_name(f".{target.name}{DRAFT}")
+    try:
+        with explaining():
+            remove(draft)
+            draft.mkdir(mode=0o700, parents=True)
+            if folder.secured:
+                DataFolder(draft).access.mkdir(mode=0o700)
+        copied = sum(_back_up_table(path, draft / path.name) for path in paths)
+        with explaining():
+            draft.rename(target)
+    except StorageError as error:
+        raise FolderError(f"Cannot create {target} ({error}). {error.advice}") from None
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    sync_folder(target.parent)
+    return copied
+
+
+def restore(folder: DataFolder, backup: Path, names: Sequence[str]) -> list[str]:
+    """Put the backup's tables, or only those named, into a folder that this process has claimed.
+
+    Return what was done to each. None is restored unless all of them are sound.
+    """
+    source = DataFolder(backup)
+    held = source.tables()
+    if backup.is_file():
+        neighbours = DataFolder(backup.parent).tables()
+        held = {name: path for name, path in neighbours.items() if path.name == backup.name}
+    if not held or source.path == folder.path:
+        raise FolderError(f"{backup} is not a backup. Name a folder that --back-up made.")
+    if missing := [name for name in names if name not in held]:
+        raise FolderError(f'{backup} has no table "{missing[0]}". It has {", ".join(held)}.')
+    drafts = {name: beside(folder.path_of(name), f"-restored{DRAFT}") for name in names or held}
+    try:
+        for name, draft in drafts.items():
+            try:
+                _copy(held[name], draft)
+            except StorageError as error:
+                advice = "Use another backup." if isinstance(error, DamagedFile) else error.advice
+                raise FolderError(
+                    f"Cannot restore {held[name]} ({error}). Nothing was changed. {advice}"
+                ) from None
+        if source.secured:
+            folder.access.mkdir(mode=0o700, exist_ok=True)
+        return [_put_in_place(name, draft, folder.path_of(name)) for name, draft in drafts.items()]
+    finally:
+        for draft in drafts.values():
+            remove(draft)
+
+
+def _back_up_table(source: Path, target: Path) -> bool:
+    try:
+        _copy(source, target)
+    except StorageError as error:
+        if not source.exists():
+            return False  # It was deleted meanwhile.
+        advice = error.advice
+        if isinstance(error, DamagedFile):
+            advice = "It is damaged: restore it from an earlier backup, or move it away."
+        raise FolderError(
+            f"No backup was made, because {source} cannot be copied ({error}). {advice}"
+        ) from None
+    return True
+
+
+def _copy(source: Path, target: Path) -> None:
+    with explaining(), closing(_open(source)) as table, database.drafting(target) as copy:
+        table.backup(copy)
+        # The source's mode came along, and a file in it cannot be read from a read-only folder.
+        copy.execute("PRAGMA journal_mode = OFF")
+        found = database.checked_format(copy)
+        database.check_pages(copy, "integrity_check(1)")
+        if "spec" not in {name for _, name, _ in checked_entries(copy)}:
+            raise DamagedFile("it holds no table")
+        if found > 1:
+            pairing.new_token(copy)  # So that no -wal of the source's passes for the copy's.
+
+
+def _open(source: Path) -> sqlite3.Connection:
+    if pairing.has_foreign_wal(source):
+        return database.open_unshared(source, with_wal=False)
+    # Reading beside a server takes a -shm file, which a read-only folder has no room or need for.
+    if os.access(source.parent, os.W_OK):
+        return database.connect(source, "mode=ro")
+    return database.open_unshared(source, with_wal=True)
+
+
+def _put_in_place(name: str, draft: Path, path: Path) -> str:
+    done, kept = f'Restored table "{name}".', beside(path, REPLACED)
+    try:
+        with explaining():
+            if path.exists():
+                remove(kept)
+                kept.mkdir(mode=0o700)
+                for part in path, beside(path, "-wal"):
+                    with suppress(FileNotFoundError):
+                        sync_file(Path(shutil.copy(part, kept)))
+                done += f" To undo that, restore from {kept}."
+            draft.replace(path)
+            for ending in JOURNALS:
+                remove(beside(path, ending))
+    except StorageError as error:
+        raise FolderError(f"Cannot replace {path} ({error}). {error.advice}") from None
+    sync_folder(path.parent)
+    return done
