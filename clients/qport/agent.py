@@ -186,10 +186,10 @@ class Agent(BaseAgent[str, None]):
         return Teacher(self._session)
 
     def _act(self, entry: Entry) -> str:
-        return self._actions[self._player.step(*entry)]
+        return self._actions[self._player.step(entry)]
 
     def _end(self, entry: Entry) -> None:
-        self._player.step(*entry)
+        self._player.step(entry)
 
 
 def _read_figures(figures: Mapping[str, float] | None) -> Figures:

@@ -9,7 +9,7 @@ from qport.errors import QportError
 from qport.players.base import BasePlayer
 from qport.rpc.session import Session
 from qport.schema.observations import Mask, Observation
-from qport.schema.steps import Entry, Figures, Transition
+from qport.schema.steps import Entry, Transition
 from qport_api.endings import RUNNING
 
 
@@ -38,16 +38,8 @@ class Player(BasePlayer):
         self._queue: list[Transition] | None = None
 
     @abstractmethod
-    def step(
-        self,
-        game: Hashable,
-        observation: Observation | None,
-        reward: float,
-        ending: int,
-        legal: Mask,
-        figures: Figures,
-    ) -> int:
-        """Take an `Entry`, and return an action's index. A refused entry changes nothing.
+    def step(self, entry: Entry) -> int:
+        """Return an action's index. A refused entry changes nothing.
 
         Abandoning a game that has no episode does nothing.
         """

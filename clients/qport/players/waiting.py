@@ -10,8 +10,8 @@ from qport.players.vector import Group, VectorPlayer
 from qport.rpc import requests
 from qport.rpc.session import Session
 from qport.rpc.stream import Stream
-from qport.schema.observations import Mask, Observation, refused
-from qport.schema.steps import Entries, Entry, Figures, joined, rows_of
+from qport.schema.observations import refused
+from qport.schema.steps import Entries, Entry, joined, rows_of
 from qport_api import limits
 from qport_api.columns import Ints
 from qport_api.endings import ABANDONED
@@ -28,16 +28,8 @@ class WaitingPlayer(Player):
         self._most_entries = min(limits.ENTRIES, limits.MESSAGE_BYTES // session.reader.step_bytes)
         self._last_failure: QportError | None = None
 
-    def step(
-        self,
-        game: Hashable,
-        observation: Observation | None,
-        reward: float,
-        ending: int,
-        legal: Mask,
-        figures: Figures,
-    ) -> int:
-        [answer] = self._exchange([(game, observation, reward, ending, legal, figures)])
+    def step(self, entry: Entry) -> int:
+        [answer] = self._exchange([entry])
         if isinstance(answer, QportError):
             raise answer
         return answer

@@ -82,7 +82,7 @@ def _play_single(
         observation, info = env.reset(seed=seed)
         seed, score, steps, ending = None, 0.0, 0, RUNNING
         first = read(flatten(observation) if flatten else observation)
-        action = step(place, first, 0.0, RUNNING, adapter.legal(observation, info), None)
+        action = step((place, first, 0.0, RUNNING, adapter.legal(observation, info), None))
         while ending == RUNNING:
             yield True
             if not tally.take_step():
@@ -90,7 +90,7 @@ def _play_single(
             chosen = action if plain_actions else for_env(action)
             observation, earned, terminated, truncated, info = env.step(chosen)
             if info and info.get("abandoned"):
-                step(place, None, 0.0, ABANDONED, None, None)
+                step((place, None, 0.0, ABANDONED, None, None))
                 tally.abandon(episodes=1, steps=1)
                 break
             reward = earned if type(earned) is float else as_number("The reward", earned)
@@ -104,10 +104,10 @@ def _play_single(
             if terminated or truncated or steps == max_steps:
                 ending = TERMINATED if terminated else TRUNCATED
                 named = {name: as_number(name, info[name]) for name in figures if name in info}
-                step(place, seen, reward, ending, legal, named)
+                step((place, seen, reward, ending, legal, named))
                 tally.finish(score, steps, named)
             else:
-                action = step(place, seen, reward, RUNNING, legal, None)
+                action = step((place, seen, reward, RUNNING, legal, None))
 
 
 def _play_vector(

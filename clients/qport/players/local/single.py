@@ -13,8 +13,8 @@ from qport.players.local.uploader import Uploader, random_game_id
 from qport.players.single import Player
 from qport.rpc.requests import learn_requests_of
 from qport.rpc.session import Session
-from qport.schema.observations import Mask, Observation, State, refused
-from qport.schema.steps import Entry, Figures
+from qport.schema.observations import Mask, State, refused
+from qport.schema.steps import Entry
 from qport_api.checks import bad_reward, in_range
 from qport_api.endings import ABANDONED, RUNNING, TRUNCATED
 from qport_api.policy import choose
@@ -40,15 +40,8 @@ class LocalPlayer(Player):
         self._uploader = Uploader(session, self._replica, serialize)
         self._queue = self._uploader.queue
 
-    def step(
-        self,
-        game: Hashable,
-        observation: Observation | None,
-        reward: float,
-        ending: int,
-        legal: Mask,
-        figures: Figures,
-    ) -> int:
+    def step(self, entry: Entry) -> int:
+        game, observation, reward, ending, legal, figures = entry
         with self.lock:
             uploader, replica = self._uploader, self._replica
             if len(uploader.queue) >= uploader.room or self.stopped:
@@ -73,7 +66,6 @@ class LocalPlayer(Player):
                     self._reader.check_figures(figures)
                 action = 0
                 self._pending.pop(game, None)
-            entry = game, observation, reward, ending, legal, figures
             self._advance(episode or self._new_episode(), entry, action)
             return action
 
@@ -81,7 +73,7 @@ class LocalPlayer(Player):
         answers: list[int | QportError] = []
         for entry in entries:
             try:
-                answers.append(self.step(*entry))
+                answers.append(self.step(entry))
             except QportError as refusal:
                 if self._uploader.failure:
                     raise
