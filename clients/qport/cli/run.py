@@ -41,9 +41,12 @@ def run_game(game: Game, options: GameOptions, envs: Sequence[AnyEnv] = ()) -> S
     )
     if options.record:
         check_unused(options.record)
-    config = config_for(game, options)
     tally = (SharedTally if envs else Tally)(*_budget(game, options))
-    with Session(config) as opened:
+    with (
+        Connection(options.server, options.patience) as connection,
+        Session(_config(game, options, connection), connection) as opened,
+    ):
+        config = opened.config
         announce(opened)
         try:
             with showing_progress(tally, "Evaluating" if config.evaluate else "Training"):
@@ -69,10 +72,14 @@ def run_game(game: Game, options: GameOptions, envs: Sequence[AnyEnv] = ()) -> S
 
 def config_for(game: Game, options: GameOptions) -> SessionConfig:
     """Work out which table the options mean, and with what settings."""
+    with Connection(options.server, options.patience) as connection:
+        return _config(game, options, connection)
+
+
+def _config(game: Game, options: GameOptions, connection: Connection) -> SessionConfig:
     if options.fresh and options.evaluate:
         raise QportError("A fresh table has nothing to evaluate. Leave out --fresh or --evaluate.")
-    with Connection(options.server) as connection:
-        tables = connection.call(connection.tables.ListTables, ListTablesRequest()).tables
+    tables = connection.call(connection.tables.ListTables, ListTablesRequest()).tables
     learner = options.settings.get("learner") or game.defaults.get("learner", "q-learning")
     name = options.table or _plain(f"{game.name}-{learner}")
     # Fresh tables are numbered NAME.2, NAME.3... and the default name means the last of them.

@@ -48,9 +48,12 @@ class SessionConfig:
 
 
 class Session:
-    """Opening one creates or joins its table. Players make their calls through it."""
+    """Opening one creates or joins its table. Players make their calls through it.
 
-    def __init__(self, config: SessionConfig) -> None:
+    It takes over the `connection`, if one is given.
+    """
+
+    def __init__(self, config: SessionConfig, connection: Connection | None = None) -> None:
         self.config = config
         if isinstance(config.actions, str) or not all(
             isinstance(name, str) for name in config.actions
@@ -69,7 +72,7 @@ class Session:
         self.seed = config.settings.get("seed")
         self.run = pb.Run(id=config.run, game=config.game)
         self.reader = Reader(self._request.features, config.actions)
-        self.connection = Connection(config.server, config.patience)
+        self.connection = connection or Connection(config.server, config.patience)
         try:
             opened = self.connection.call(self.connection.learner.OpenTable, self._request)
             if config.evaluate and not opened.transitions:
