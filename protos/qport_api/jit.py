@@ -33,6 +33,14 @@ def in_place(function: Function) -> Function:
     return _compile(function, _nrt=False)
 
 
+def vectorized(function: Function) -> Function:
+    """Like `in_place`, and free to add up in any order, so that a sum can use vector registers.
+
+    The order is fixed when it is compiled, so results still repeat on one machine.
+    """
+    return _compile(function, _nrt=False, fastmath={"reassoc", "contract", "nsz"})
+
+
 def inlined(function: Function) -> Function:
     """Let compiled code call `function`, which stays plain Python for everyone else."""
     register_jitable(forceinline=True, error_model="numpy")(function)

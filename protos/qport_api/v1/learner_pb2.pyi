@@ -49,7 +49,9 @@ class _Algorithm:
 class _AlgorithmEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Algorithm.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
     ALGORITHM_UNSPECIFIED: _Algorithm.ValueType  # 0
-    """Q-learning for a new table; an existing table keeps its own."""
+    """For a new table, the network if a feature is real, and otherwise Q-learning. An existing table
+    keeps its own.
+    """
     ALGORITHM_Q_LEARNING: _Algorithm.ValueType  # 1
     """Uses learning_rate, discount and epsilon, which default to 0.1, 0.99 and 0.1."""
     ALGORITHM_PLANNER: _Algorithm.ValueType  # 2
@@ -68,12 +70,18 @@ class _AlgorithmEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Algorithm.V
     """Keeps two estimates, so that noisy rewards do not inflate the values. Uses the settings of
     Q-learning.
     """
+    ALGORITHM_NETWORK: _Algorithm.ValueType  # 6
+    """Q-learning with a small network, trained on stored steps. It reads features as raw numbers,
+    and takes up to 256 actions. Uses the settings of Q-learning, and trace_decay.
+    """
 
 class Algorithm(_Algorithm, metaclass=_AlgorithmEnumTypeWrapper):
     """How a table learns."""
 
 ALGORITHM_UNSPECIFIED: Algorithm.ValueType  # 0
-"""Q-learning for a new table; an existing table keeps its own."""
+"""For a new table, the network if a feature is real, and otherwise Q-learning. An existing table
+keeps its own.
+"""
 ALGORITHM_Q_LEARNING: Algorithm.ValueType  # 1
 """Uses learning_rate, discount and epsilon, which default to 0.1, 0.99 and 0.1."""
 ALGORITHM_PLANNER: Algorithm.ValueType  # 2
@@ -91,6 +99,10 @@ Uses the settings of Q-learning, and trace_decay.
 ALGORITHM_DOUBLE_Q_LEARNING: Algorithm.ValueType  # 5
 """Keeps two estimates, so that noisy rewards do not inflate the values. Uses the settings of
 Q-learning.
+"""
+ALGORITHM_NETWORK: Algorithm.ValueType  # 6
+"""Q-learning with a small network, trained on stored steps. It reads features as raw numbers,
+and takes up to 256 actions. Uses the settings of Q-learning, and trace_decay.
 """
 Global___Algorithm: _TypeAlias = Algorithm  # noqa: Y015
 
@@ -1214,3 +1226,89 @@ class Refusal(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Refusal: _TypeAlias = Refusal  # noqa: Y015
+
+@_typing.final
+class Network(_message.Message):
+    """A network as it is played. docs/network.md says how to compute its values."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Layer(_message.Message):
+        """One layer of the network."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        WEIGHTS_FIELD_NUMBER: _builtins.int
+        BIASES_FIELD_NUMBER: _builtins.int
+        @_builtins.property
+        def weights(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+            """inputs x outputs."""
+
+        @_builtins.property
+        def biases(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+            """One for each output."""
+
+        def __init__(
+            self,
+            *,
+            weights: _abc.Iterable[_builtins.float] | None = ...,
+            biases: _abc.Iterable[_builtins.float] | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["biases", b"biases", "weights", b"weights"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    FEATURE_FIELD_NUMBER: _builtins.int
+    MINUS_FIELD_NUMBER: _builtins.int
+    OFFSET_FIELD_NUMBER: _builtins.int
+    SCALE_FIELD_NUMBER: _builtins.int
+    FLAG_FIELD_NUMBER: _builtins.int
+    LAYERS_FIELD_NUMBER: _builtins.int
+    SUPPORT_FIELD_NUMBER: _builtins.int
+    UNIT_FIELD_NUMBER: _builtins.int
+    unit: _builtins.float
+    """The reward that an output of 1 stands for."""
+    @_builtins.property
+    def feature(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The first five have an item for each input. This is the position of the feature that it reads."""
+
+    @_builtins.property
+    def minus(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The position of a feature to subtract from that one, or -1."""
+
+    @_builtins.property
+    def offset(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def scale(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def flag(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]:
+        """The input only says whether its feature equals its offset."""
+
+    @_builtins.property
+    def layers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Network.Layer]: ...
+    @_builtins.property
+    def support(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The sizes of the surprises whose odds the last layer gives."""
+
+    def __init__(
+        self,
+        *,
+        feature: _abc.Iterable[_builtins.int] | None = ...,
+        minus: _abc.Iterable[_builtins.int] | None = ...,
+        offset: _abc.Iterable[_builtins.float] | None = ...,
+        scale: _abc.Iterable[_builtins.float] | None = ...,
+        flag: _abc.Iterable[_builtins.bool] | None = ...,
+        layers: _abc.Iterable[Global___Network.Layer] | None = ...,
+        support: _abc.Iterable[_builtins.float] | None = ...,
+        unit: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["feature", b"feature", "flag", b"flag", "layers", b"layers", "minus", b"minus", "offset", b"offset", "scale", b"scale", "support", b"support", "unit", b"unit"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Network: _TypeAlias = Network  # noqa: Y015

@@ -4,6 +4,7 @@ from qport_api.v1 import learner_pb2 as pb
 from qport_server.learners.base import Learner
 from qport_server.learners.double_q_learning import DoubleQLearning
 from qport_server.learners.expected_sarsa import ExpectedSarsa
+from qport_server.learners.network import NetworkLearner
 from qport_server.learners.planner import Planner
 from qport_server.learners.policy_gradient import PolicyGradient
 from qport_server.learners.q_learning import QLearning
@@ -14,4 +15,5 @@ LEARNERS: dict[int, type[Learner]] = {
     pb.ALGORITHM_POLICY_GRADIENT: PolicyGradient,
     pb.ALGORITHM_EXPECTED_SARSA: ExpectedSarsa,
     pb.ALGORITHM_DOUBLE_Q_LEARNING: DoubleQLearning,
+    pb.ALGORITHM_NETWORK: NetworkLearner,
 }

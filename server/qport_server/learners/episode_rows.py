@@ -30,6 +30,11 @@ class EpisodeRows:
         _, new = self._games.find(np.array([[game]], np.uint64), np.ones(1, bool))
         return not new
 
+    def find(self, games: Words) -> Ints:
+        """Return each game's slot, or NONE for one that has none."""
+        slots, _ = self._games.find(games.reshape(-1, 1), games != 0)
+        return np.maximum(slots, NONE)
+
     def slots(self, games: Words, wanted: Bools) -> Ints:
         """Return each wanted game's slot, which holds until `evict`."""
         ids = games.reshape(-1, 1)

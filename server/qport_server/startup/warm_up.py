@@ -47,6 +47,7 @@ def _play_a_little() -> None:
         playing.step(pb.PlayRequest(features=[1], rewards=[1], terminated=[True]))
         step = pb.Transition(observation=pb.Observation(features=[0]), terminated=True)
         update(table, pb.UpdateRequest(transition=step, game_id=1))
+        table.catch_up()
         for _, array in table.arrays.changed():
             array.take_change()
 

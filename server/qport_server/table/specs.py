@@ -43,7 +43,9 @@ def check_request(request: pb.OpenTableRequest) -> None:
 
 def new_spec(request: pb.OpenTableRequest) -> pb.OpenTableRequest:
     """Return what a checked request creates, with every setting that its learner uses."""
-    algorithm = request.settings.algorithm or request.defaults.algorithm or pb.ALGORITHM_Q_LEARNING
+    real = any(feature.real for feature in request.features)
+    usual = pb.ALGORITHM_NETWORK if real else pb.ALGORITHM_Q_LEARNING
+    algorithm = request.settings.algorithm or request.defaults.algorithm or usual
     _check_used(request.settings, algorithm)
     _check_kinds(request.features, algorithm)
     used = _given(LEARNERS[algorithm].defaults)

@@ -26,7 +26,7 @@ def teach_endings(server, table, cells, **columns):
     list(server.learner.Learn(iter([request])))
 
 
-@pytest.mark.parametrize("learner", ALGORITHMS)
+@pytest.mark.parametrize("learner", [name for name in ALGORITHMS if name != "network"])
 def test_imported_table_goes_on_learning_as_the_original_does(cli, export, table, learner):
     rate = {} if learner == "policy-gradient" else {"epsilon": qport.Schedule(1, 0.1, 100)}
     play(table, learner=learner, seed=2**64 - 1, **rate)

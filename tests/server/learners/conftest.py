@@ -11,3 +11,8 @@ def compiled_once(shared_server):
 @pytest.fixture(params=ALGORITHMS)
 def algorithm(request):
     return ALGORITHMS[request.param]
+
+
+@pytest.fixture(params=[name for name in ALGORITHMS if name != "network"])
+def tabular(request):
+    return ALGORITHMS[request.param]

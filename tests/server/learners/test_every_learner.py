@@ -42,9 +42,9 @@ def test_many_clients_playing_at_once_learn_the_corridor(server, table, algorith
     assert qport.evaluate(Corridors(50, 100), table, seed=0).mean_score > 0.85
 
 
-def test_keyed_states_learn_the_best_legal_action_and_take_no_other(server, table, algorithm):
+def test_keyed_states_learn_the_best_legal_action_and_take_no_other(server, table, tabular):
     rewards, legal = {"win": 1, "lose": -1}, ["lose", "win"]
-    learner = learner_name(algorithm)
+    learner = learner_name(tabular)
     with qport.Agent(table, actions=["cheat", *legal], learner=learner, seed=1) as agent:
         for _ in range(100):
             agent.end(reward=rewards[agent.act("start", legal=legal)])
@@ -53,20 +53,20 @@ def test_keyed_states_learn_the_best_legal_action_and_take_no_other(server, tabl
     assert reply.probabilities[2] > 0.8
 
 
-def test_a_barred_action_adds_nothing_to_the_step_before_it(server, table, algorithm):
-    server.open(table, algorithm=algorithm)
+def test_a_barred_action_adds_nothing_to_the_step_before_it(server, table, tabular):
+    server.open(table, algorithm=tabular)
     for _ in range(10):
         server.update(table, 1, 1, 100)
     barred = server.update(table, 0, 0, 0, pb.Observation(features=[1], legal_actions=[0])).value
     assert server.update(table, 2, 0, 0, 1).value > 0
     # A critic values the state as it was played, and has no best action to bar.
-    assert barred == 0 or algorithm == pb.ALGORITHM_POLICY_GRADIENT
+    assert barred == 0 or tabular == pb.ALGORITHM_POLICY_GRADIENT
 
 
-def test_play_update_and_one_batch_give_the_same_table(server, table, algorithm):
+def test_play_update_and_one_batch_give_the_same_table(server, table, tabular):
     played, updated, batched = (f"{table}-{way}" for way in "pub")
     for name in (played, updated, batched):
-        server.open(name, {"cell": 12}, algorithm=algorithm, seed=1)
+        server.open(name, {"cell": 12}, algorithm=tabular, seed=1)
     steps = []
     with server.play(played) as stream:
         (action,) = stream.step(features=[0])
@@ -100,9 +100,10 @@ def test_a_crash_in_mid_episode_and_mid_plan_changes_nothing(start_server):
         hurried = {"planning_steps": 3} if uses(algorithm, "planning_steps") else {}
         for table in (name, f"{name}-unbroken"):
             server.open(table, {"cell": 12}, algorithm=algorithm, seed=1, **hurried)
-        teach(server, f"{name}-unbroken", steps)
-        for first in range(0, 200, 5):
-            teach(server, name, steps[first : first + 5])
+        for table in (name, f"{name}-unbroken"):
+            for first in range(0, 200, 5):
+                teach(server, table, steps[first : first + 5])
+        teach(server, f"{name}-unbroken", steps[200:])
     server.crash_and_restart()
     for name in ALGORITHMS:
         teach(server, name, steps[200:])
@@ -120,8 +121,8 @@ def test_every_row_that_changes_is_marked_for_storing(algorithm):
             assert copy.used.tobytes() == table.arrays.by_name[name].used.tobytes(), name
 
 
-def test_a_restored_dump_carries_on_exactly(algorithm):
-    steps, first, second = random_steps(5, 300), new_table(algorithm), new_table(algorithm)
+def test_a_restored_dump_carries_on_exactly(tabular):
+    steps, first, second = random_steps(5, 300), new_table(tabular), new_table(tabular)
     learn(first, steps[:150])
     learn(second, [(state, action, 0, following) for state, action, _, following in steps[:150]])
     second.learner.cells.used[:] = first.learner.cells.used
@@ -143,7 +144,7 @@ def test_a_setting_is_used_or_refused_but_a_games_default_is_passed_over(
         code, message = refusal(server.open, table, algorithm=algorithm, **given)
         assert code == "INVALID_ARGUMENT"
         assert f"does not use {name}" in message
-        request = open_request(table, {}, ["a"], algorithm=algorithm)
+        request = open_request(table, {"cell": 2}, ["a"], algorithm=algorithm)
         request.defaults.MergeFrom(pb.Settings(**given))
         assert not server.learner.OpenTable(request).settings.HasField(name)
 
@@ -158,9 +159,9 @@ STEP = st.tuples(
 
 @settings(max_examples=25)
 @given(steps=st.lists(STEP, min_size=1, max_size=12))
-def test_extreme_rewards_and_settings_leave_every_number_finite(algorithm, steps):
-    extreme = {name: 1 for name in ("learning_rate", "trace_decay") if uses(algorithm, name)}
-    table = new_table(algorithm, discount=1, **extreme)
+def test_extreme_rewards_and_settings_leave_every_number_finite(tabular, steps):
+    extreme = {name: 1 for name in ("learning_rate", "trace_decay") if uses(tabular, name)}
+    table = new_table(tabular, discount=1, **extreme)
     learn(table, steps * 200, game_ids=[1] * 200 * len(steps))
     assert np.isfinite(table.learner.cells.used).all()
     assert not table.learner.cells.used[0].any()

@@ -1,0 +1,3 @@
+from qport_server.learners.network.learner import NetworkLearner
+
+__all__ = ["NetworkLearner"]

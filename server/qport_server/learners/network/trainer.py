@@ -1,0 +1,234 @@
+"""Trains the network on the replay buffer, a round of updates at a time."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qport_api.columns import Floats
+from qport_api.network import Floats32, Inputs, Layer, Network
+from qport_api.v1.learner_pb2 import OpenTableRequest
+from qport_server.learners.network.layers import Adam, Parameters, backward, forward
+from qport_server.learners.network.replay import ACTION, ENDED, REWARD, ReplayBuffer
+from qport_server.learners.network.rule import SHARED, TYPICAL, lambda_returns, loss_gradient
+from qport_server.learners.network.scaling import Scaling
+from qport_server.learners.rng import LEARNING
+
+HIDDEN = (64, 64)
+# The support has this many sizes of surprise on each side of zero.
+_SIZES = 4
+_BATCH, _UPDATES_A_ROUND = 128, 4
+# How far the target network, and the average that plays greedily, move in a round.
+_TARGET_RATE, _AVERAGE_RATE = 0.2, 0.03
+# The L1 penalty on the first layer, which lets it ignore inputs that do not matter.
+_SPARSITY = 0.07
+# The trace fades over this many mean TD errors of gap to the best action.
+_TOLERATED_GAP = 1.0
+_STATISTICS_RATE = 0.02
+_OBSERVATIONS_TO_FIT = 2_048
+_LONGEST_BETWEEN_FITS = 512
+_LARGEST_WEIGHT = 1e15
+# Rewards below this count as none, since dividing by them could overflow.
+_LEAST_REWARD = 1e-150
+
+
+@dataclass
+class Progress:
+    """The trainer's single numbers. Sizes are in the game's rewards."""
+
+    rounds: float = 0
+    # The round in which to fit the scales again, and the first row that was never looked at.
+    next_fit: float = 0
+    unseen_row: float = 0
+    # What an output of 1 stands for.
+    unit: float = 1
+    largest_reward: float = 0
+    # Errors up to this size are usual, and the rest is a surprise.
+    threshold: float = 1
+    # Running averages: the mean and median size of a TD error, and the deviation of the returns.
+    td_error: float = 0
+    median_error: float = 0
+    spread: float = 0
+
+
+class Trainer:
+    """Holds all that training changes. A round depends only on that and on the stored steps."""
+
+    def __init__(self, spec: OpenTableRequest, replay: ReplayBuffer) -> None:
+        self._replay, self._settings = replay, spec.settings
+        self.scaling, self.progress = Scaling(spec.features), Progress()
+        self._head = (1 + len(spec.actions), 2 + 2 * _SIZES)
+        sizes = len(self.scaling.gains), *HIDDEN, math.prod(self._head)
+        self.online, self.target, self.average, self._gradient = (
+            Parameters(sizes) for _ in range(4)
+        )
+        self._adam = Adam(len(self.online.flat))
+        self._support = np.linspace(-1, 1, 1 + 2 * _SIZES)
+        self._initialize()
+
+    def network(self, parameters: Parameters) -> Network:
+        """Return a copy that only plays. LayerNorm's mean and the shared outputs are folded in."""
+        *hidden, (weights, biases) = parameters.layers
+        hidden[0] = Layer(hidden[0].weights * self.scaling.gains[:, None], hidden[0].biases)
+        layers = [Layer(_centred(layer.weights), _centred(layer.biases)) for layer in hidden]
+        layers.append(Layer(self._with_shared(weights), self._with_shared(biases)))
+        inputs = Inputs(*(column.copy() for column in self.scaling.inputs))  # type: ignore[arg-type]
+        return Network(inputs, layers, self._support.astype(np.float32), self.progress.unit)
+
+    def train(self, oldest: int, end: int, learning_rate: float) -> None:
+        """Do one round, on the replay buffer's rows from `oldest` up to `end`."""
+        progress = self.progress
+        self._look_at_new_rows(oldest, end)
+        if progress.largest_reward < _LEAST_REWARD:
+            return  # Every value is zero so far, and is already right.
+        if progress.rounds >= progress.next_fit:
+            self._fit_scales(oldest, end)
+        random = self._random(1 + int(progress.rounds))
+        inputs, actions, returns = self._draw_targets(oldest, end, random)
+        errors = np.empty(len(returns))
+        for update in range(_UPDATES_A_ROUND):
+            batch = slice(update * _BATCH, (update + 1) * _BATCH)
+            outputs, hidden = forward(self.online, inputs[batch])
+            slopes = np.zeros((_BATCH, *self._head), np.float32)
+            scales = progress.threshold / progress.unit, self._support
+            targets = actions[batch], returns[batch]
+            loss_gradient(outputs.reshape(slopes.shape), targets, scales, slopes, errors[batch])
+            slopes = slopes.reshape(outputs.shape)
+            backward(self.online, inputs[batch], hidden, slopes=slopes, gradient=self._gradient)
+            number = int(progress.rounds) * _UPDATES_A_ROUND + update + 1
+            self._adam.step(
+                self.online.flat, self._gradient.flat, rate=learning_rate, number=number
+            )
+        first, penalty = self.online.layers[0].weights, _SPARSITY * learning_rate * _UPDATES_A_ROUND
+        first -= first.clip(-penalty, penalty)
+        progress.rounds += 1
+        self.target.move_towards(self.online, _TARGET_RATE)
+        self.average.move_towards(self.online, min(1, max(_AVERAGE_RATE, 8 / progress.rounds)))
+        self._track(np.abs(errors), returns)
+
+    def state_dict(self) -> dict[str, Floats]:
+        state = {name: array.astype(float) for name, array in self._arrays().items()}
+        return state | {name: np.array([one], float) for name, one in asdict(self.progress).items()}
+
+    def load_state_dict(self, columns: Mapping[str, Floats]) -> None:
+        for name, array in self._arrays().items():
+            array[:] = columns[name]
+        self.progress = Progress(*(columns[field.name].item() for field in fields(Progress)))
+
+    def check(self, columns: Mapping[str, Floats]) -> None:
+        """Raise ValueError unless training could go on from this `state_dict`."""
+        for name, own in self.state_dict().items():
+            if len(columns[name]) != len(own) or not np.isfinite(columns[name]).all():
+                raise ValueError(f"{name!r} needs {len(own):,} finite numbers")
+        for name, array in self._arrays().items():
+            if array.dtype != float and np.abs(columns[name]).max() > _LARGEST_WEIGHT:
+                raise ValueError(f"a number in {name!r} is larger than {_LARGEST_WEIGHT:g}")
+        for name in "adam.variance", *asdict(self.progress):
+            if columns[name].min() < 0 or (name in ("unit", "threshold") and not columns[name]):
+                raise ValueError(f"a number in {name!r} is too low")
+        if columns["support"][_SIZES] or np.diff(columns["support"]).min() <= 0:
+            raise ValueError("'support' must rise, with 0 in the middle")
+
+    def _arrays(self) -> dict[str, NDArray[Any]]:
+        inputs = {f"inputs.{name}": array for name, array in self.scaling.inputs._asdict().items()}
+        return inputs | {
+            "lowest": self.scaling.lowest,
+            "highest": self.scaling.highest,
+            "support": self._support,
+            "online": self.online.flat,
+            "target": self.target.flat,
+            "average": self.average.flat,
+            "adam.mean": self._adam.mean,
+            "adam.variance": self._adam.variance,
+        }
+
+    def _random(self, number: int) -> np.random.Generator:
+        return np.random.default_rng([self._settings.seed, LEARNING, number])
+
+    def _initialize(self) -> None:
+        """Every value starts at zero, and a surprise is the less likely the larger it is."""
+        random = self._random(0)
+        first, *others, last = self.online.layers
+        for weights, _ in first, *others:
+            weights[:] = random.normal(size=weights.shape) / math.sqrt(len(weights))
+        first.weights[:] *= 0.3
+        first.biases[:] = random.normal(0, 0.15, len(first.biases))
+        last.biases.reshape(self._head)[SHARED, 1:] = -2 * np.abs(np.arange(-_SIZES, _SIZES + 1))
+        self.target.flat[:] = self.average.flat[:] = self.online.flat
+
+    def _with_shared(self, outputs: Floats32) -> Floats32:
+        groups = outputs.reshape(-1, *self._head)
+        folded: Floats32 = groups[:, 1:] + groups[:, SHARED, None]
+        return folded.reshape(*outputs.shape[:-1], -1)
+
+    def _look_at_new_rows(self, oldest: int, end: int) -> None:
+        progress = self.progress
+        rows = self._replay.rows(max(oldest, int(progress.unseen_row)), end)
+        if len(rows):
+            progress.unseen_row = end
+            self.scaling.widen(rows[:, self._replay.features])
+            if (largest := float(np.abs(rows[:, REWARD]).max())) > 2 * progress.largest_reward:
+                progress.largest_reward, progress.next_fit = largest, progress.rounds
+
+    def _fit_scales(self, oldest: int, end: int) -> None:
+        """Size the inputs and outputs to the stored steps: often at first, then seldom."""
+        progress = self.progress
+        progress.next_fit = progress.rounds + min(1 + progress.rounds // 8, _LONGEST_BETWEEN_FITS)
+        self.scaling.fit(self._replay.observations(oldest, end, _OBSERVATIONS_TO_FIT))
+        rewards = np.abs(self._replay.rows(oldest, end, REWARD))
+        if rewards.max() >= _LEAST_REWARD:
+            progress.largest_reward = float(rewards.max())
+        unit = max(progress.spread, float(rewards.mean()), progress.largest_reward / len(rewards))
+        # The values stay as they are (van Hasselt et al., 2016), unless rewards have collapsed.
+        for parameters in self.online, self.target, self.average:
+            for outputs in parameters.layers[-1]:
+                outputs.reshape(-1, *self._head)[..., TYPICAL] *= min(progress.unit / unit, 10)
+        progress.unit = unit
+        progress.threshold = max(progress.median_error or unit, unit / 100)
+        least = 2 * progress.threshold
+        most = max(2 * progress.largest_reward, 4 * progress.spread, 4 * least)
+        sizes = np.geomspace(least / unit, most / unit, _SIZES)
+        self._support[:] = *-sizes[::-1], 0, *sizes
+
+    def _draw_targets(
+        self, oldest: int, end: int, random: np.random.Generator
+    ) -> tuple[Floats32, NDArray[np.int64], Floats]:
+        """Return the inputs, actions and returns of a round's steps, shuffled."""
+        replay, progress, settings = self._replay, self.progress, self._settings
+        steps = _BATCH * _UPDATES_A_ROUND
+        rows, starts = replay.sample(oldest, end, steps=steps, seed=int(random.integers(2**63)))
+        inputs = self.scaling.inputs.encode(rows[:, replay.features])
+        values = self.network(self.target).encoded_values(inputs) / progress.unit
+        taken = rows[starts + 1, : replay.features.start]
+        actions, rewards = taken[:, ACTION].astype(np.int64), taken[:, REWARD] / progress.unit
+        gap = _TOLERATED_GAP * progress.td_error / progress.unit + 1e-9
+        returns = np.empty(steps)
+        lambda_returns(
+            (values, replay.legal(rows)),
+            (starts, actions, rewards, taken[:, ENDED] > 0),
+            (settings.discount, settings.trace_decay, gap),
+            returns,
+        )
+        order = random.permutation(steps)
+        return inputs[starts[order]] * self.scaling.gains, actions[order], returns[order]
+
+    def _track(self, errors: Floats, returns: Floats) -> None:
+        progress = self.progress
+        share, unit, middle = (
+            max(_STATISTICS_RATE, 1 / progress.rounds),
+            progress.unit,
+            len(errors) // 2,
+        )
+        median = float(np.partition(errors, middle)[middle])
+        spread = float(np.abs(returns - returns.mean()).mean())
+        progress.td_error += share * (unit * float(errors.mean()) - progress.td_error)
+        progress.median_error += share * (unit * median - progress.median_error)
+        progress.spread += share * (unit * spread - progress.spread)
+
+
+def _centred(outputs: Floats32) -> Floats32:
+    centred: Floats32 = outputs - outputs.sum(axis=-1, keepdims=True) / outputs.shape[-1]
+    return centred
