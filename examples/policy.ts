@@ -1,34 +1,110 @@
 // Plays a policy from `qport export TABLE --policy`, with no server and no dependencies.
 type Feature = { name: string; count?: number; bins?: { edges: number[] } };
-type Observation = Record<string, number> | string;
-type Entry = { state: number[] | string; values: number[] };
-type PolicyFile = { features: Feature[]; actions: string[]; softmax: boolean; states: Entry[] };
+type Observation = Readonly<Record<string, number | boolean>> | string;
+type PolicyFile = {
+  format: string;
+  version: number;
+  features: Feature[];
+  actions: string[];
+  softmax: boolean;
+  states?: { state: number[] | string; values: number[] }[];
+  network?: Network;
+};
+type Network = {
+  inputs: { feature: number; equals?: number; minus?: number; offset?: number; scale?: number }[];
+  layers: { weights: number[][]; biases: number[] }[];
+  support: number[];
+  unit: number;
+};
 
-function binOf({ name, count = 0, bins }: Feature, x: number): number {
-  if (bins && Number.isFinite(x)) return bins.edges.filter((edge) => x >= edge).length;
-  if (Number.isInteger(x) && x >= 0 && x < count) return x;
-  throw new RangeError(`Feature "${name}" cannot be ${x}.`);
-}
+const VERSIONS = [1, 2];
 
-export function loadPolicy({ features, actions, softmax, states }: PolicyFile) {
+/** Takes the parsed JSON of an export. It, and each function that it returns, may throw RangeError. */
+export function loadPolicy(file: PolicyFile) {
+  if (file?.format !== "qport-policy" && file?.format !== "qport-table") {
+    throw new RangeError("This is not a policy. Pass the parsed JSON that `qport export` wrote.");
+  }
+  if (!VERSIONS.includes(file.version)) {
+    throw new RangeError(`The policy has version ${file.version}. Use a newer qport's reader.`);
+  }
+  const { features, actions, softmax, network, states = [] } = file;
   const table = new Map(states.map(({ state, values }) => [String(state), values]));
-  const stateOf = (seen: Observation) =>
-    typeof seen === "string" ? seen : features.map((feature) => binOf(feature, seen[feature.name]));
 
-  function probabilities(seen: Observation, legal = actions): number[] {
-    const values = table.get(String(stateOf(seen))) ?? actions.map(() => 0);
-    const allowed = values.map((value, at) => (legal.includes(actions[at]) ? value : -Infinity));
+  function stateOf(seen: Observation): number[] | string {
+    if (features.length > 0) return features.map((each) => binOf(each, numberOf(each, seen)));
+    if (typeof seen === "string" && seen) return seen;
+    throw new RangeError(`This policy needs a state's name, not ${JSON.stringify(seen)}.`);
+  }
+
+  /** How the policy rates each action: all zero in a state that a table never saw. */
+  function values(seen: Observation): readonly number[] {
+    if (network) return networkValues(network, features.map((each) => numberOf(each, seen)));
+    return table.get(String(stateOf(seen))) ?? actions.map(() => 0);
+  }
+
+  function probabilities(seen: Observation, legal: readonly string[] = actions): number[] {
+    const rated = values(seen);
+    const allowed = actions.map(() => -Infinity);
+    for (const name of legal) {
+      const at = actions.indexOf(name);
+      if (at < 0) throw new RangeError(`Action "${name}" is not one of ${actions.join(", ")}.`);
+      allowed[at] = rated[at];
+    }
+    if (legal.length === 0) throw new RangeError("No action is legal. Allow one.");
     const best = Math.max(...allowed);
-    if (best === -Infinity) throw new RangeError(`None of [${legal}] is an action.`);
     const weights = allowed.map((value) => (softmax ? Math.exp(value - best) : +(value === best)));
-    const total = weights.reduce((sum, weight) => sum + weight);
+    const total = sum(weights);
     return weights.map((weight) => weight / total);
   }
 
-  function act(seen: Observation, legal = actions, draw = Math.random()): string {
+  /** `draw`, from 0 to 1, breaks ties, and picks the action of a policy that is itself random. */
+  function act(seen: Observation, legal: readonly string[] = actions, draw = Math.random()) {
     const chances = probabilities(seen, legal);
     const drawn = chances.findIndex((chance) => (draw -= chance) < 0);
     return actions[drawn < 0 ? chances.indexOf(Math.max(...chances)) : drawn];
   }
-  return { stateOf, probabilities, act };
+  return { actions, stateOf, values, probabilities, act };
+}
+
+function numberOf({ name, count }: Feature, seen: Observation): number {
+  const given = Object(seen)[name];
+  const x = typeof given === "boolean" ? +given : given;
+  if (count ? Number.isInteger(x) && x >= 0 && x < count : Number.isFinite(x)) return x;
+  const rule = count ? `a whole number from 0 to ${count - 1}` : "a finite number";
+  throw new RangeError(`Feature "${name}" is ${given}, but it must be ${rule}.`);
+}
+
+function binOf({ bins }: Feature, x: number): number {
+  return bins ? bins.edges.filter((edge) => x >= edge).length : x;
+}
+
+/** Takes the raw number of each feature. docs/export.md gives the formulas. */
+function networkValues({ inputs, layers, support, unit }: Network, x: number[]): number[] {
+  let signal = inputs.map(({ feature, equals, minus, offset = 0, scale = 1 }) => {
+    if (equals !== undefined) return +(x[feature] === equals);
+    const scaled = (x[feature] - (minus === undefined ? 0 : x[minus]) - offset) * scale;
+    return Number.isFinite(scaled) ? scaled / (1 + Math.abs(scaled)) : Math.sign(scaled);
+  });
+  for (const layer of layers) {
+    const sums = layer.biases.slice();
+    for (let from = 0; from < signal.length; from++) {
+      const input = signal[from];
+      const row = layer.weights[from];
+      if (input !== 0) for (let to = 0; to < sums.length; to++) sums[to] += input * row[to];
+    }
+    const norm = Math.sqrt(sum(sums.map((z) => z * z)) / sums.length + 1e-5);
+    signal = layer === layers[layers.length - 1] ? sums : sums.map((z) => Math.max(z, 0) / norm);
+  }
+  const values = [];
+  for (let at = 0; at < signal.length; at += 1 + support.length) {
+    const logits = signal.slice(at + 1, at + 1 + support.length);
+    const highest = Math.max(...logits);
+    const odds = logits.map((logit) => Math.exp(logit - highest));
+    values.push(unit * (signal[at] + sum(odds.map((each, k) => each * support[k])) / sum(odds)));
+  }
+  return values;
+}
+
+function sum(numbers: number[]): number {
+  return numbers.reduce((total, each) => total + each);
 }

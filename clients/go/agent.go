@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 
 	pb "qport/gen/qport/v1"
@@ -22,10 +21,10 @@ type Settings = pb.Settings
 type Config struct {
 	Features []Feature // With none, each state is named by a key.
 	Actions  []string
-	Learner  string    // Such as "q-learning" or "planner". If empty, an existing table keeps its own.
+	Learner  string    // Such as "planner" or "network". If empty, an existing table keeps its own.
 	Settings *Settings // Such as &Settings{Discount: new(0.9)}.
 	Evaluate bool      // Follow the learned policy without exploring, and learn nothing. The table must exist.
-	Seed     *uint64   // Makes this agent's random choices repeatable.
+	Seed     *uint64   // Makes the random choices of this agent, and of a table that it creates, repeatable.
 	Label    string    // Labels this agent's episodes in charts. Defaults to the table's name.
 
 	Server   string        // HOST:PORT. Defaults to QPORT_SERVER, then 127.0.0.1:50051.
@@ -47,8 +46,9 @@ type Step struct {
 // Agent plays any number of games that learn into one table. It is safe for concurrent use, and
 // calls made at about the same time travel together.
 //
-// A bad argument returns an error and changes nothing. If the server is lost for good, the waiting
-// decisions fail, and so does every later call.
+// A bad call fails alone: at once for a wrong name, and otherwise when the server answers. Endings
+// do not wait for that, so if one is refused, the next call or [Agent.Close] returns the error. If
+// the server is lost for good, the waiting decisions fail, and so does every later call.
 type Agent struct {
 	Created     bool   // Whether opening made the table.
 	Transitions uint64 // How many the table had learned from when it was opened.
@@ -71,10 +71,10 @@ func Open(ctx context.Context, table string, config Config) (*Agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	schema := newSchema(config.Features, config.Actions)
+	schema := newSchema(column(config.Features, Feature.GetName), config.Actions)
 	request := &pb.OpenTableRequest{
 		Table:          table,
-		Features:       schema.features,
+		Features:       config.Features,
 		Actions:        schema.actions,
 		Settings:       settings,
 		RegisterClient: true,
@@ -90,12 +90,9 @@ func Open(ctx context.Context, table string, config Config) (*Agent, error) {
 	stream := &stream{
 		connection: connection,
 		schema:     schema,
-		header:     &pb.PlayRequest{Table: table, Evaluate: config.Evaluate, Seed: config.Seed, Run: run},
+		table:      request,
+		header:     &pb.PlayRequest{Table: table, Evaluate: config.Evaluate, Seed: config.Seed, Run: run, RefuseInReply: true},
 		clientID:   opened.ClientId,
-		register: func(ctx context.Context) (uint64, *Error) {
-			reopened, refused := connection.openTable(ctx, request)
-			return reopened.GetClientId(), refused
-		},
 	}
 	stream.start()
 	return &Agent{opened.Created, opened.Transitions, stream, map[uint64]*episode{}, 0}, nil
@@ -114,7 +111,7 @@ func (a *Agent) Act(ctx context.Context, step Step) (string, error) {
 // Ask is [Agent.Act] without the wait, for a frame that must not block.
 func (a *Agent) Ask(step Step) (*Decision, error) {
 	if len(step.Figures) > 0 {
-		return nil, invalid("figures describe a whole episode. Give them to End or Truncate")
+		return nil, badRequest("figures describe a whole episode. Give them to End or Truncate")
 	}
 	return a.send(step, running)
 }
@@ -151,11 +148,10 @@ func (a *Agent) Unseen() int {
 func (a *Agent) Close() error { return a.stream.close() }
 
 func (a *Agent) send(step Step, kind ending) (_ *Decision, err error) {
-	e := &entry{seen: a.stream.schema.blank, reward: step.Reward, ending: kind, figures: maps.Clone(step.Figures)}
-	if kind == running || kind == truncated {
-		e.seen, err = a.stream.schema.see(step)
-	}
-	if err = cmp.Or(err, checkAmounts(step)); err != nil {
+	e := &entry{reward: step.Reward, ending: kind, figures: maps.Clone(step.Figures)}
+	if kind == terminated || kind == abandoned {
+		e.seen.features = make([]float64, len(a.stream.schema.features)) // Not read, but it holds a place.
+	} else if e.seen, err = a.stream.schema.see(step); err != nil {
 		return nil, err
 	}
 
@@ -170,13 +166,13 @@ func (a *Agent) send(step Step, kind ending) (_ *Decision, err error) {
 	case e.episode == nil && kind == abandoned:
 		return nil, nil
 	case e.episode == nil && len(a.episodes) >= maxGames:
-		return nil, errorf(codes.ResourceExhausted, "65,536 games are in mid-episode. End or abandon those that are over")
+		return nil, pastLimit("65,536 games are in mid-episode. End or abandon those that are over")
 	case e.episode == nil:
 		a.lastID++
 		e.episode = &episode{id: a.lastID}
 		a.episodes[step.Game] = e.episode
 	case e.episode.waitingIn != nil && kind == running:
-		return nil, errorf(codes.FailedPrecondition, "game %d is still waiting for its last action. Wait for it, or use another id", step.Game)
+		return nil, outOfTurn("game %d is still waiting for its last action. Wait for it, or use another id", step.Game)
 	}
 	if kind != running {
 		delete(a.episodes, step.Game)
@@ -187,6 +183,7 @@ func (a *Agent) send(step Step, kind ending) (_ *Decision, err error) {
 
 func (c Config) settings() (*Settings, error) {
 	settings := proto.CloneOf(cmp.Or(c.Settings, &Settings{}))
+	settings.Seed = cmp.Or(settings.Seed, c.Seed)
 	if c.Learner == "" {
 		return settings, nil
 	}
@@ -199,5 +196,5 @@ func (c Config) settings() (*Settings, error) {
 		}
 		learners = append(learners, name)
 	}
-	return nil, invalid("learner %q is not one of %s", c.Learner, strings.Join(learners, ", "))
+	return nil, badRequest("learner %q is not one of %s", c.Learner, strings.Join(learners, ", "))
 }

@@ -14,7 +14,7 @@ type episode struct {
 	id        uint64
 	waitingIn *batch // Holds its latest call, until that is answered.
 
-	// How it stood after its last reply.
+	// How it stood after the last step that the server took.
 	started bool
 	seen    seen
 	action  uint32
@@ -79,7 +79,7 @@ func (b *batch) request(s *schema, clientID uint64) *pb.PlayRequest {
 		}
 		return column(b.entries, func(e *entry) bool { return e.ending == kind })
 	}
-	observed := observations(column(b.entries, func(e *entry) *seen { return &e.seen }), s)
+	observed := s.columns(column(b.entries, func(e *entry) *seen { return &e.seen }))
 	request := &pb.PlayRequest{
 		Stamp:      &pb.Stamp{ClientId: clientID, Sequence: b.sequence},
 		Features:   observed.Features,
@@ -102,28 +102,11 @@ func (b *batch) request(s *schema, clientID uint64) *pb.PlayRequest {
 func runningGames(episodes []*episode, s *schema) *pb.RunningGames {
 	return &pb.RunningGames{
 		GameIds:      column(episodes, func(e *episode) uint64 { return e.id }),
-		Observations: observations(column(episodes, func(e *episode) *seen { return &e.seen }), s),
+		Observations: s.columns(column(episodes, func(e *episode) *seen { return &e.seen })),
 		Actions:      column(episodes, func(e *episode) uint32 { return e.action }),
 		Scores:       column(episodes, func(e *episode) float64 { return e.score }),
 		Steps:        column(episodes, func(e *episode) uint64 { return e.steps }),
 	}
-}
-
-func observations(rows []*seen, s *schema) *pb.Observations {
-	columns := &pb.Observations{Features: make([]float64, 0, len(rows)*len(s.features))}
-	masked := slices.ContainsFunc(rows, func(row *seen) bool { return row.legal != nil })
-	for _, row := range rows {
-		columns.Features = append(columns.Features, row.features...)
-		if len(s.features) == 0 {
-			columns.Keys = append(columns.Keys, row.key)
-		}
-		if row.legal != nil {
-			columns.Legal = append(columns.Legal, row.legal...)
-		} else if masked {
-			columns.Legal = append(columns.Legal, s.anything...)
-		}
-	}
-	return columns
 }
 
 func column[Row, Value any](rows []Row, value func(Row) Value) []Value {

@@ -3,6 +3,7 @@ package qport
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"net"
 	"os"
 	"strings"
@@ -33,19 +34,19 @@ func connect(config Config) (*connection, error) {
 	ca := cmp.Or(config.CA, os.Getenv("QPORT_CA"))
 	host, _, err := net.SplitHostPort(server)
 	if err != nil || host == "" {
-		return nil, invalid("the server must be HOST:PORT, not %q", server)
+		return nil, badRequest("the server must be HOST:PORT, not %q", server)
 	}
 	local := strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback()
 	if ca == "" && !local {
-		return nil, invalid("%s is not a loopback address, so it takes TLS, but QPORT_CA is not set", server)
+		return nil, badRequest("%s is not a loopback address, so it takes TLS, but QPORT_CA is not set", server)
 	}
-	if strings.ContainsFunc(token, func(r rune) bool { return r < ' ' || r > '~' }) {
-		return nil, invalid("a token must be printable ASCII")
+	if strings.ContainsFunc(token, func(r rune) bool { return r < '!' || r > '~' }) {
+		return nil, badRequest("a token must be ASCII, with no spaces")
 	}
 	transport := insecure.NewCredentials()
 	if ca != "" {
 		if transport, err = credentials.NewClientTLSFromFile(ca, ""); err != nil {
-			return nil, invalid("cannot read a PEM certificate from %s (%v)", ca, err)
+			return nil, badRequest("cannot read a PEM certificate from %s (%v)", ca, err)
 		}
 	}
 	retry := backoff.DefaultConfig
@@ -61,7 +62,7 @@ func connect(config Config) (*connection, error) {
 	}
 	channel, err := grpc.NewClient("dns:///"+server, options...)
 	if err != nil {
-		return nil, invalid("cannot use the server %q (%v)", server, err)
+		return nil, badRequest("cannot use the server %q (%v)", server, err)
 	}
 	return &connection{channel, server, token, max(cmp.Or(config.Patience, time.Minute), time.Second)}, nil
 }
@@ -73,21 +74,24 @@ func (c *connection) authorized(ctx context.Context) context.Context {
 	return metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+c.token)
 }
 
+var waysOut = map[pb.Reason]string{
+	pb.Reason_REASON_TABLE_DIFFERS:   " The name is the second argument of qport.Open.",
+	pb.Reason_REASON_SETTING_DIFFERS: " It was given in Config.Settings.",
+}
+
 func (c *connection) openTable(ctx context.Context, request *pb.OpenTableRequest) (*pb.OpenTableResponse, *Error) {
 	ctx, cancel := context.WithTimeout(c.authorized(ctx), 30*time.Second)
 	defer cancel()
-	reply, err := pb.NewLearnerServiceClient(c).OpenTable(ctx, request)
-	switch refused := refusal(err); refused.Code {
-	case codes.OK:
+	var trailer metadata.MD
+	reply, err := pb.NewLearnerServiceClient(c).OpenTable(ctx, request, grpc.Trailer(&trailer))
+	if err == nil {
 		return reply, nil
-	case codes.Unavailable, codes.DeadlineExceeded:
-		return nil, errorf(codes.Unavailable, "no qport server answers at %s. Start one with "+
-			"qport-server, or check QPORT_SERVER and QPORT_CA (%s)", c.server, refused.Message)
-	default:
-		return nil, refused
 	}
-}
-
-func (c *connection) play(ctx context.Context) (pb.LearnerService_PlayClient, error) {
-	return pb.NewLearnerServiceClient(c).Play(c.authorized(ctx))
+	why := callError(err, trailer)
+	why.Message += waysOut[why.Reason]
+	if why.Code == codes.Unavailable && why.Reason == pb.Reason_REASON_UNSPECIFIED {
+		why.Message = fmt.Sprintf("no qport server answers at %s. Start one with qport-server, or check QPORT_SERVER. "+
+			"For a server with --secure, QPORT_CA must be its invite's ca.pem (%s)", c.server, why.Message)
+	}
+	return nil, why
 }

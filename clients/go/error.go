@@ -2,36 +2,57 @@ package qport
 
 import (
 	"fmt"
-	"regexp"
+	"io"
+	"slices"
+	"strings"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
+
+	pb "qport/gen/qport/v1"
 )
 
-// Error is something that qport refused or could not do.
+// Error is something that qport refused or could not do. Programs go by Reason, or by Code.
 type Error struct {
-	Code    codes.Code // The gRPC status that fits.
+	Code    codes.Code
+	Reason  pb.Reason
 	Message string
 }
 
 func (e *Error) Error() string { return "qport: " + e.Message }
 
-func errorf(code codes.Code, format string, args ...any) *Error {
-	return &Error{code, fmt.Sprintf(format, args...)}
+func invalid(reason pb.Reason, format string, args ...any) *Error {
+	return &Error{codes.InvalidArgument, reason, fmt.Sprintf(format, args...)}
 }
 
-func invalid(format string, args ...any) *Error {
-	return errorf(codes.InvalidArgument, format, args...)
+func badRequest(format string, args ...any) *Error {
+	return invalid(pb.Reason_REASON_BAD_REQUEST, format, args...)
 }
 
-// gRPC reports failed TLS as an outage, and only in words. Waiting would not help.
-var failedTLS = regexp.MustCompile("x509:|does not look like a TLS handshake")
+func pastLimit(message string) *Error {
+	return &Error{codes.ResourceExhausted, pb.Reason_REASON_PAST_LIMIT, message}
+}
 
-func refusal(err error) *Error {
-	refused := status.Convert(err)
-	if refused.Code() == codes.Unavailable && failedTLS.MatchString(refused.Message()) {
-		return errorf(codes.Unauthenticated, "TLS failed. The server must run with --secure for this host, "+
-			"and QPORT_CA must be the ca.pem of its invite (%s)", refused.Message())
+func outOfTurn(format string, args ...any) *Error {
+	return &Error{codes.FailedPrecondition, pb.Reason_REASON_BAD_REQUEST, fmt.Sprintf(format, args...)}
+}
+
+func refusedEntry(refusal *pb.Refusal) *Error {
+	refused := invalid(refusal.Reason, "%s", refusal.Message)
+	_ = refused.Code.UnmarshalJSON([]byte(`"` + refusal.Code + `"`)) // The only way to read a code's name.
+	return refused
+}
+
+// What a server that stops, or a connection that drops, looks like from here.
+var broken = []codes.Code{codes.Unavailable, codes.Canceled, codes.Internal, codes.DeadlineExceeded}
+
+// callError says why a call ended. Its code is Unavailable if sending again may help.
+func callError(err error, trailer metadata.MD) *Error {
+	ended := status.Convert(err)
+	reason := strings.Join(trailer.Get("qport-reason"), "")
+	if reason == "" && (err == io.EOF || slices.Contains(broken, ended.Code())) {
+		return &Error{Code: codes.Unavailable, Message: ended.Message()}
 	}
-	return &Error{refused.Code(), refused.Message()}
+	return &Error{ended.Code(), pb.Reason(pb.Reason_value[reason]), ended.Message()}
 }

@@ -1,7 +1,6 @@
 package qport
 
 import (
-	"math"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -9,17 +8,22 @@ import (
 	pb "qport/gen/qport/v1"
 )
 
-// Feature is one named number of an observation. Make one with [Count] or [Bins].
+// Feature is one named number of an observation. Make one with [Real], [Bins] or [Count].
 type Feature = *pb.Feature
 
-// Count describes a whole number from 0 to count - 1.
-func Count(name string, count uint32) Feature {
-	return &pb.Feature{Name: name, Kind: &pb.Feature_Count{Count: count}}
+// Real describes a real number that is learned from as it is.
+func Real(name string) Feature {
+	return &pb.Feature{Name: name, Kind: &pb.Feature_Real{Real: true}}
 }
 
 // Bins describes a real number, cut at ascending edges.
 func Bins(name string, edges ...float64) Feature {
 	return &pb.Feature{Name: name, Kind: &pb.Feature_Bins_{Bins: &pb.Feature_Bins{Edges: edges}}}
+}
+
+// Count describes a whole number from 0 to count - 1.
+func Count(name string, count uint32) Feature {
+	return &pb.Feature{Name: name, Kind: &pb.Feature_Count{Count: count}}
 }
 
 // Values holds numbers by name: features or figures.
@@ -32,92 +36,60 @@ type seen struct {
 	legal    []bool // One per action. Nil allows all.
 }
 
-// schema turns names into columns. The server checks all this too, but a request that it refuses
-// ends the stream for every game, while a mistake caught here costs only the call that made it.
+// schema turns names into columns. Whether their values are allowed is for the server to say.
 type schema struct {
-	features    []Feature
+	features    []string
 	actions     []string
 	actionIndex map[string]int
-	anything    []bool // Allows every action.
-	blank       seen   // Holds the place of an observation that the server does not read.
 }
 
-const maxKeyBytes = 1024
-
-func newSchema(features []Feature, actions []string) *schema {
-	s := &schema{
-		features:    slices.Clone(features),
-		actions:     slices.Clone(actions),
-		actionIndex: map[string]int{},
-		anything:    slices.Repeat([]bool{true}, len(actions)),
-		blank:       seen{features: make([]float64, len(features))},
-	}
+func newSchema(features, actions []string) *schema {
+	s := &schema{features, slices.Clone(actions), map[string]int{}}
 	for index, name := range actions {
 		s.actionIndex[name] = index
 	}
 	return s
 }
 
-func (s *schema) see(step Step) (observation seen, err error) {
-	if len(s.features) > 0 {
-		observation.features, err = s.values(step.Features)
-	} else {
-		observation.key, err = step.Key, checkKey(step.Key)
+func (s *schema) see(step Step) (seen, error) {
+	row := seen{features: make([]float64, len(s.features)), key: step.Key}
+	if !utf8.ValidString(step.Key) { // It could not be sent.
+		return row, invalid(pb.Reason_REASON_BAD_OBSERVATION, "a key must be UTF-8, not %.40q", step.Key)
 	}
-	if err == nil && step.Legal != nil {
-		observation.legal, err = s.mask(step.Legal)
-	}
-	return observation, err
-}
-
-func (s *schema) values(given Values) ([]float64, error) {
-	values := make([]float64, len(s.features))
-	for index, feature := range s.features {
-		value, ok := given[feature.Name]
-		switch count := feature.GetCount(); {
-		case !ok:
-			return nil, invalid("feature %q is missing from the step", feature.Name)
-		case count > 0 && !(value >= 0 && value < float64(count) && value == math.Floor(value)):
-			return nil, invalid("feature %q must be a whole number from 0 to %d, not %v", feature.Name, count-1, value)
-		case math.IsNaN(value) || math.IsInf(value, 0):
-			return nil, invalid("feature %q must be a finite number, not %v", feature.Name, value)
-		}
-		values[index] = value
-	}
-	return values, nil
-}
-
-func (s *schema) mask(legal []string) ([]bool, error) {
-	if len(legal) == 0 {
-		return nil, invalid("no action is legal. Allow one, or end the episode")
-	}
-	mask := make([]bool, len(s.actions))
-	for _, name := range legal {
-		index, ok := s.actionIndex[name]
-		if !ok {
-			return nil, invalid("action %q is not one of %s", name, strings.Join(s.actions, ", "))
-		}
-		mask[index] = true
-	}
-	return mask, nil
-}
-
-func checkKey(key string) error {
-	if key == "" || len(key) > maxKeyBytes || !utf8.ValidString(key) {
-		return invalid("a table without features needs a key of 1 to 1,024 bytes of UTF-8, not %.40q", key)
-	}
-	return nil
-}
-
-func checkAmounts(step Step) error {
-	const rule = "must be a number from -1e100 to 1e100"
-	if !(math.Abs(step.Reward) <= 1e100) {
-		return invalid("a reward %s, not %v", rule, step.Reward)
-	}
-	for name, value := range step.Figures {
-		if !(math.Abs(value) <= 1e100) {
-			return invalid("figure %q %s, not %v", name, rule, value)
+	for index, name := range s.features {
+		var given bool
+		if row.features[index], given = step.Features[name]; !given {
+			return row, invalid(pb.Reason_REASON_BAD_OBSERVATION, "feature %q is missing from the step", name)
 		}
 	}
-	return nil
+	if step.Legal != nil {
+		row.legal = make([]bool, len(s.actions))
+	}
+	for _, name := range step.Legal {
+		index, known := s.actionIndex[name]
+		if !known {
+			return row, invalid(pb.Reason_REASON_BAD_ACTION, "action %q is not one of %s", name, strings.Join(s.actions, ", "))
+		}
+		row.legal[index] = true
+	}
+	return row, nil
+}
+
+func (s *schema) columns(rows []*seen) *pb.Observations {
+	columns := &pb.Observations{Features: make([]float64, 0, len(rows)*len(s.features))}
+	var anything []bool
+	if slices.ContainsFunc(rows, func(row *seen) bool { return row.legal != nil }) {
+		anything = slices.Repeat([]bool{true}, len(s.actions))
+	}
+	for _, row := range rows {
+		columns.Features = append(columns.Features, row.features...)
+		if len(s.features) == 0 {
+			columns.Keys = append(columns.Keys, row.key)
+		}
+		if row.legal == nil {
+			columns.Legal = append(columns.Legal, anything...)
+		}
+		columns.Legal = append(columns.Legal, row.legal...)
+	}
+	return columns
 }

@@ -1,11 +1,11 @@
 package qport
 
 import (
+	"cmp"
 	"context"
-	"io"
+	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -26,25 +26,26 @@ const (
 type stream struct {
 	connection *connection
 	schema     *schema
-	header     *pb.PlayRequest // The fields that are read from a call's first message.
-	register   func(context.Context) (uint64, *Error)
+	header     *pb.PlayRequest      // The fields that are read from a call's first message.
+	table      *pb.OpenTableRequest // Asks for a new client id.
 	ctx        context.Context
 	cancel     context.CancelFunc
 
-	mu        sync.Mutex
-	changed   *sync.Cond
-	clientID  uint64
-	batches   []*batch // Unanswered, oldest first.
-	written   int      // How many of them are on the current call.
-	waiting   int
-	sequence  uint64
-	running   map[*episode]struct{}
-	unseen    int
-	near      bool // A reply has come within nearReply.
-	silence   time.Duration
-	lastBreak string
-	closing   bool
-	failure   error
+	mu            sync.Mutex
+	changed       *sync.Cond
+	clientID      uint64   // 0 once the server has forgotten it.
+	batches       []*batch // Unanswered, oldest first.
+	written       int      // How many of them are on the current call.
+	waiting       int
+	sequence      uint64
+	running       map[*episode]struct{}
+	unseen        int
+	near          bool // A reply has come within nearReply.
+	silence       time.Duration
+	lastBreak     string
+	closing       bool
+	failure       error
+	refusedEnding error // Nobody waits for an ending, so the next call reports this.
 }
 
 func (s *stream) start() {
@@ -58,15 +59,21 @@ func (s *stream) start() {
 
 // ready says why the stream cannot take another entry, if it cannot. The caller holds mu.
 func (s *stream) ready() error {
-	switch {
-	case s.failure != nil:
-		return s.failure
+	switch err := s.report(); {
+	case err != nil:
+		return err
 	case s.closing:
-		return errorf(codes.FailedPrecondition, "this agent is closed")
+		return outOfTurn("this agent is closed")
 	case s.waiting >= maxWaiting:
-		return errorf(codes.ResourceExhausted, "131,072 calls are waiting for the server. Wait for some before making more")
+		return pastLimit("131,072 calls are waiting for the server. Wait for some before making more")
 	}
 	return nil
+}
+
+func (s *stream) report() error {
+	err := cmp.Or(s.failure, s.refusedEnding)
+	s.refusedEnding = nil
+	return err
 }
 
 // submit queues an entry, apart from the calls before it if asked. The caller holds mu.
@@ -90,17 +97,16 @@ func (s *stream) close() error {
 	for s.ctx.Err() == nil {
 		s.changed.Wait()
 	}
-	return s.failure
+	return s.report()
 }
 
 // run makes one Play call after another, for as long as there is something to send.
 func (s *stream) run() {
 	for first := s.next(s.ctx, true); first != nil; first = s.next(s.ctx, true) {
-		err := s.play(first)
-		if s.broke(refusal(err), err == io.EOF) {
-			s.renewID()
+		for why := s.play(first); why != nil; why = s.register() {
+			s.broke(why)
+			time.Sleep(tick)
 		}
-		time.Sleep(tick)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -108,7 +114,7 @@ func (s *stream) run() {
 }
 
 // play returns when its call ends, with the reason.
-func (s *stream) play(first *pb.PlayRequest) error {
+func (s *stream) play(first *pb.PlayRequest) *Error {
 	ctx, cancel := context.WithCancel(s.ctx)
 	var sender sync.WaitGroup
 	defer sender.Wait()
@@ -118,9 +124,9 @@ func (s *stream) play(first *pb.PlayRequest) error {
 		defer s.mu.Unlock()
 		s.changed.Broadcast()
 	})
-	call, err := s.connection.play(ctx)
+	call, err := pb.NewLearnerServiceClient(s.connection).Play(s.connection.authorized(ctx))
 	if err != nil {
-		return err
+		return callError(err, nil)
 	}
 	sender.Go(func() {
 		// When sending fails, Recv says why.
@@ -132,7 +138,7 @@ func (s *stream) play(first *pb.PlayRequest) error {
 	for {
 		reply, err := call.Recv()
 		if err != nil {
-			return err
+			return callError(err, call.Trailer())
 		}
 		s.answer(reply)
 	}
@@ -183,22 +189,19 @@ func (s *stream) answer(reply *pb.PlayResponse) {
 	s.silence = 0
 	s.near = s.near || time.Since(answered.sentAt) < nearReply
 	s.unseen += int(reply.Unseen)
+	for _, refusal := range reply.Refusals {
+		answered.entries[refusal.Entry].err = refusedEntry(refusal)
+	}
 	for index, e := range answered.entries {
-		episode := e.episode
-		if episode.started {
-			episode.score += e.reward
-			episode.steps++
-		} else {
-			s.running[episode] = struct{}{}
+		if e.episode.waitingIn == answered {
+			e.episode.waitingIn = nil
 		}
 		if e.ending != running {
-			delete(s.running, episode)
+			delete(s.running, e.episode)
+			s.refusedEnding = cmp.Or(s.refusedEnding, e.err)
+		} else if e.err == nil {
+			s.advance(e, reply.Actions[index])
 		}
-		if episode.waitingIn == answered {
-			episode.waitingIn = nil
-		}
-		episode.started, episode.seen, episode.action = true, e.seen, reply.Actions[index]
-		e.action = s.schema.actions[episode.action]
 	}
 	close(answered.done)
 	if len(s.batches) > 0 || s.closing {
@@ -206,39 +209,45 @@ func (s *stream) answer(reply *pb.PlayResponse) {
 	}
 }
 
-// broke handles the end of a call, and reports whether the server has forgotten this client.
-func (s *stream) broke(reason *Error, clean bool) (forgotten bool) {
+func (s *stream) advance(e *entry, action uint32) {
+	episode := e.episode
+	if episode.started {
+		episode.score += e.reward
+		episode.steps++
+	} else {
+		s.running[episode] = struct{}{}
+	}
+	episode.started, episode.seen, episode.action = true, e.seen, action
+	e.action = s.schema.actions[action]
+}
+
+func (s *stream) broke(why *Error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case reason.Code == codes.FailedPrecondition && s.written > 0 && !s.batches[0].inDoubt:
-		forgotten = true
-	// What a server that stops, or a connection that drops, looks like from here.
-	case clean, reason.Code == codes.Unavailable, reason.Code == codes.Canceled, strings.Contains(reason.Message, "RST_STREAM"):
+	case why.Code == codes.Unavailable:
 		for _, b := range s.batches[:s.written] {
 			b.inDoubt = true
 		}
+	case why.Reason == pb.Reason_REASON_CLIENT_FORGOTTEN && s.written > 0 && !s.batches[0].inDoubt:
+		s.clientID = 0
 	default:
-		s.stop(reason)
+		s.stop(why)
 	}
 	if s.closing && len(s.batches) == 0 {
 		s.stop(nil)
 	}
-	s.written, s.lastBreak = 0, reason.Message
-	return forgotten
+	s.written, s.lastBreak = 0, why.Message
 }
 
-func (s *stream) renewID() {
-	id, err := s.register(s.ctx)
-	for err != nil && err.Code == codes.Unavailable && s.ctx.Err() == nil {
-		time.Sleep(tick)
-		id, err = s.register(s.ctx)
+// register gets a new client id if one is needed. It runs between calls, when nothing else reads the id.
+func (s *stream) register() *Error {
+	if s.clientID != 0 || s.ctx.Err() != nil {
+		return nil
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.clientID = id; err != nil {
-		s.stop(err)
-	}
+	opened, why := s.connection.openTable(s.ctx, s.table)
+	s.clientID = opened.GetClientId()
+	return why
 }
 
 // watch counts silence in ticks, so that time spent in a debugger or asleep is not held against
@@ -251,8 +260,9 @@ func (s *stream) watch() {
 			s.silence += tick
 		}
 		if patience := s.connection.patience; s.silence > patience && s.waiting > 0 {
-			s.stop(errorf(codes.Unavailable, "the qport server at %s has been away for %v. Everything that it "+
-				"answered is stored. Start it again and open a new agent (%s)", s.connection.server, patience, s.lastBreak))
+			message := fmt.Sprintf("the qport server at %s has been away for %v. Everything that it answered is stored. "+
+				"Start it again and open a new agent (%s)", s.connection.server, patience, s.lastBreak)
+			s.stop(&Error{Code: codes.Unavailable, Message: message})
 		} else if s.silence > patience {
 			s.stop(nil)
 		}

@@ -6,13 +6,14 @@ from qport_api.wire import split_address
 
 
 class Relay:
-    """Passes connections on to the server, and can lose its replies."""
+    """Passes connections on to a door of the server, by default gRPC's, and can lose replies."""
 
-    def __init__(self, server, host="127.0.0.1"):
+    def __init__(self, server, host="127.0.0.1", target=None):
         self.listener = socket.create_server((host, 0))
         self.address = f"{host}:{self.listener.getsockname()[1]}"
         self.losing, self.sockets = False, []
-        Thread(target=self.accept, args=[split_address(server.address)], daemon=True).start()
+        door = split_address(target or server.address)
+        Thread(target=self.accept, args=[door], daemon=True).start()
 
     def accept(self, target):
         with suppress(OSError):

@@ -1,16 +1,10 @@
-import { randomBytes } from "node:crypto";
-import { status } from "@grpc/grpc-js";
+import { connect } from "#transport";
 import { type Entry, Episode } from "./batch.js";
-import { Connection, type ConnectionOptions } from "./connection.js";
-import { QportError } from "./error.js";
-import {
-  Algorithm,
-  OpenTableRequest,
-  type OpenTableResponse,
-  Settings,
-} from "./gen/qport/v1/learner.js";
-import { checkAmount, checkNames, type Features, type Observation, Schema } from "./schema.js";
+import { outOfTurn, pastLimit, QportError } from "./error.js";
+import { Algorithm, type OpenTableResponse, Settings } from "./gen/messages/qport/v1/learner.js";
+import { checkNames, type Features, numberOf, type Observation, Schema } from "./schema.js";
 import { Stream } from "./stream.js";
+import type { ConnectionOptions } from "./transport.js";
 
 /** Tells apart the games, or the characters of one game, that share an agent. */
 export type GameId = number | string;
@@ -19,13 +13,13 @@ export interface AgentOptions<F extends Features, A extends string> extends Conn
   /** Leave these out to name each state with a string. */
   features?: F;
   actions: readonly A[];
-  /** Such as "q-learning" or "planner". An existing table keeps its own if this is left out. */
+  /** Such as "planner" or "network". An existing table keeps its own if this is left out. */
   learner?: string;
   /** Such as `{ discount: 0.9 }`. */
-  settings?: Partial<Omit<Settings, "algorithm">>;
+  settings?: Omit<Settings, "algorithm">;
   /** Follow the learned policy without exploring, and learn nothing. The table must exist. */
   evaluate?: boolean;
-  /** Makes this agent's random choices repeatable. */
+  /** Makes the random choices of this agent, and of a table that it creates, repeatable. */
   seed?: number;
   /** Labels this agent's episodes in charts. Defaults to the table's name. */
   label?: string;
@@ -49,13 +43,18 @@ const MAX_GAMES = 65_536;
 const STEP = ["reward", "legal", "game"];
 const TABLE = ["features", "actions", "learner", "settings", "evaluate", "seed", "label"];
 const CONNECTION = ["server", "token", "ca", "patience"];
+const WAYS_OUT: Record<string, string> = {
+  REASON_TABLE_DIFFERS: " The name is the first argument of Agent.open.",
+  REASON_SETTING_DIFFERS: " It was given in the option `settings`.",
+};
 
 /**
  * Plays any number of games that learn into one table.
  *
- * No method blocks, and calls made in the same frame travel together. A bad argument throws at
- * once and changes nothing. If the server is lost for good, the waiting promises reject, and so
- * does every later call. Endings need not be awaited: `close` delivers them.
+ * No method blocks, and calls made in the same frame travel together. A bad call fails alone: at
+ * once for a wrong name or type, and otherwise when the server answers. Endings need not be
+ * awaited: `close` delivers them, and the next call throws if one was refused. If the server is
+ * lost for good, the waiting promises reject, and so does every later call.
  */
 export class Agent<F extends Features, A extends string> {
   /** Whether opening made the table. */
@@ -70,7 +69,7 @@ export class Agent<F extends Features, A extends string> {
   private constructor(schema: Schema, stream: Stream, opened: OpenTableResponse) {
     this.#schema = schema;
     this.#stream = stream;
-    this.created = opened.created;
+    this.created = Boolean(opened.created);
     this.transitions = Number(opened.transitions);
   }
 
@@ -79,37 +78,27 @@ export class Agent<F extends Features, A extends string> {
     table: string,
     options: AgentOptions<F, A>,
   ): Promise<Agent<F, A>> {
-    const {
-      evaluate = false,
-      seed,
-      label = table,
-    } = checkNames(options, [...TABLE, ...CONNECTION]);
-    if (seed !== undefined && !(Number.isSafeInteger(seed) && seed >= 0)) {
-      throw new QportError(`the seed must be a whole number from 0, not ${seed}.`);
-    }
+    const { evaluate, label = table } = checkNames(options, [...TABLE, ...CONNECTION]);
+    const seed = seedOf(options);
     const schema = new Schema(options.features ?? {}, [...options.actions]);
-    const request = OpenTableRequest.create({
-      table,
-      features: schema.features,
-      actions: [...schema.actions],
-      settings: settingsOf(options),
-      registerClient: true,
-      mustExist: evaluate,
-    });
-    const connection = new Connection(options);
-    const opened = await connection.openTable(request).catch((error) => {
-      connection.client.close();
+    const { features, actions } = schema;
+    const settings = { seed, ...settingsOf(options) };
+    const request = { table, features, actions, settings, registerClient: true };
+    const transport = connect(options);
+    const opened = await transport.openTable({ ...request, mustExist: evaluate }).catch((error) => {
+      transport.close();
+      error.message += WAYS_OUT[error.reason] ?? "";
       throw error;
     });
-    const header = {
-      table,
-      evaluate,
-      seed: seed === undefined ? undefined : BigInt(seed),
-      run: { id: randomBytes(8).readBigUInt64LE(), game: label },
-    };
-    const register = async () =>
-      (await connection.openTable({ ...request, mustExist: true })).clientId;
-    const stream = new Stream(connection, schema, header, opened.clientId, register);
+    const run = { id: BigInt(Math.floor(Math.random() * 2 ** 53)), game: label };
+    const stream = new Stream({
+      transport,
+      schema,
+      header: { table, evaluate, seed, run, refuseInReply: true },
+      clientId: opened.clientId as bigint,
+      register: async () =>
+        (await transport.openTable({ ...request, mustExist: true })).clientId as bigint,
+    });
     return new Agent(schema, stream, opened);
   }
 
@@ -127,15 +116,16 @@ export class Agent<F extends Features, A extends string> {
 
   /** The episode ended by the game's own rules, so nothing follows this reward. */
   end(reward = 0, ending: Ending = {}): Promise<void> {
-    const { figures = {}, game = 0 } = checkNames(ending, ["figures", "game"]);
+    const { game = 0 } = checkNames(ending, ["figures", "game"]);
+    const figures = figuresOf(ending);
     return this.#finish(game, { seen: this.#schema.blank, reward, figures, ending: "terminated" });
   }
 
   /** The episode was cut short, by a time limit say, so its last state keeps its value. */
   truncate(observation: Observation<F>, step: Step<A> & Ending = {}): Promise<void> {
-    const { reward = 0, legal, figures = {}, game = 0 } = checkNames(step, [...STEP, "figures"]);
+    const { reward = 0, legal, game = 0 } = checkNames(step, [...STEP, "figures"]);
     const seen = this.#schema.see(observation, legal);
-    return this.#finish(game, { seen, reward, figures, ending: "truncated" });
+    return this.#finish(game, { seen, reward, figures: figuresOf(step), ending: "truncated" });
   }
 
   /** The game broke, so nothing is learned from its last action. */
@@ -149,36 +139,30 @@ export class Agent<F extends Features, A extends string> {
     return this.#stream.close();
   }
 
-  #finish(game: GameId, call: Call): Promise<void> {
-    call.figures &&= { ...call.figures };
-    for (const [name, value] of Object.entries(call.figures ?? {})) {
-      checkAmount(`figure "${name}"`, value);
-    }
-    const stored = this.#send(game, call).then(() => {});
+  #finish(game: GameId, entry: Entry): Promise<void> {
+    const stored = this.#send(game, entry).then(() => {});
     stored.catch(() => {}); // If nobody awaits this one, the next call reports the failure.
     this.#episodes.delete(game);
     return stored;
   }
 
-  #send(game: GameId, { seen, reward, ending, figures }: Call): Promise<string> {
-    checkAmount("a reward", reward);
+  #send(game: GameId, entry: Entry): Promise<string> {
+    entry.reward = numberOf("reward", entry.reward, "REASON_BAD_REWARD");
     this.#stream.checkReady();
     // A lone game's calls each get a request, so that timing cannot change a seeded run.
     const apart = this.#episodes.size === 0;
     const episode = this.#episodes.get(game) ?? this.#start(game);
-    if (episode.waitingIn && !ending) {
-      const message = `game ${game} is still waiting for its last action. Await it, or use another id.`;
-      throw new QportError(message, status.FAILED_PRECONDITION);
+    if (episode.waitingIn && !entry.ending) {
+      throw outOfTurn(
+        `game ${game} is still waiting for its last action. Await it, or use another id.`,
+      );
     }
-    return new Promise((resolve, reject) => {
-      this.#stream.submit({ episode, seen, reward, ending, figures, resolve, reject }, apart);
-    });
+    return new Promise((settle) => this.#stream.submit(episode, entry, settle, apart));
   }
 
   #start(game: GameId): Episode {
     if (this.#episodes.size >= MAX_GAMES) {
-      const message = "65,536 games are in mid-episode. End or abandon those that are over.";
-      throw new QportError(message, status.RESOURCE_EXHAUSTED);
+      throw pastLimit("65,536 games are in mid-episode. End or abandon those that are over.");
     }
     const episode = new Episode(++this.#lastId);
     this.#episodes.set(game, episode);
@@ -186,16 +170,25 @@ export class Agent<F extends Features, A extends string> {
   }
 }
 
-type Call = Pick<Entry, "seen" | "reward" | "ending" | "figures">;
+function figuresOf({ figures = {} }: Ending): Map<string, number> {
+  const names = Object.keys(figures);
+  return new Map(names.map((name) => [name, numberOf(name, figures[name], "REASON_BAD_FIGURE")]));
+}
+
+function seedOf({ seed }: AgentOptions<Features, string>): bigint | undefined {
+  if (seed === undefined) return undefined;
+  if (Number.isSafeInteger(seed) && seed >= 0) return BigInt(seed);
+  throw new QportError(`the seed must be a whole number from 0, not ${seed}.`);
+}
 
 function settingsOf({ learner, settings = {} }: AgentOptions<Features, string>): Settings {
-  const known = Object.keys(Settings.create()).filter((name) => name !== "algorithm");
-  checkNames(settings, known);
-  if (learner === undefined) return Settings.create(settings);
-  const learners = Object.keys(Algorithm).map((name) => name.toLowerCase().replaceAll("_", "-"));
+  const { algorithm: _, ...blank } = Settings.decode(new Uint8Array());
+  checkNames(settings, Object.keys(blank));
+  if (learner === undefined) return settings;
+  const learners = Object.keys(Algorithm).map((name) =>
+    name.replace("ALGORITHM_", "").toLowerCase().replaceAll("_", "-"),
+  );
   const algorithm = Object.values(Algorithm)[learners.indexOf(learner)];
-  if (!algorithm) {
-    throw new QportError(`learner "${learner}" is not one of ${learners.slice(1).join(", ")}.`);
-  }
-  return Settings.create({ ...settings, algorithm });
+  if (algorithm) return { ...settings, algorithm };
+  throw new QportError(`learner "${learner}" is not one of ${learners.slice(1).join(", ")}.`);
 }

@@ -1,9 +1,8 @@
-import { inspect } from "node:util";
-import { QportError } from "./error.js";
-import type { Feature } from "./gen/qport/v1/learner.js";
+import { QportError, type ReasonName } from "./error.js";
+import type { Feature, Observations } from "./gen/messages/qport/v1/learner.js";
 
-/** By name: a count, for a whole number from 0 to count - 1, or the edges that cut a real one. */
-export type Features = Record<string, number | readonly number[]>;
+/** By name: `Number` for a real number, the edges that cut one into bins, or a count from 0. */
+export type Features = Record<string, NumberConstructor | readonly number[] | number>;
 
 /** A value for each feature, or the state's name if the table has no features. */
 export type Observation<F extends Features> = [keyof F] extends [never]
@@ -13,66 +12,83 @@ export type Observation<F extends Features> = [keyof F] extends [never]
 /** An observation as it travels. `legal` has a flag for each action; without it all are allowed. */
 export interface Seen {
   features: number[];
-  key: string;
+  key?: string;
   legal?: boolean[];
 }
 
-const MAX_KEY_BYTES = 1024;
+/** Observations, gathered as columns. */
+export class Rows {
+  readonly #features: number[] = [];
+  readonly #keys: string[] = [];
+  readonly #masks: Seen["legal"][] = [];
 
-/**
- * Turns names into columns. The server checks all this too, but a request that it refuses ends
- * the stream for every game, while a mistake caught here costs only the call that made it.
- */
+  push({ features, key, legal }: Seen): void {
+    for (const value of features) this.#features.push(value);
+    if (key !== undefined) this.#keys.push(key);
+    this.#masks.push(legal);
+  }
+
+  /** Reads one row, into an observation that is no longer needed if there is one. */
+  read(row: number, into: Seen = { features: [] }): Seen {
+    const width = this.#features.length / this.#masks.length;
+    for (let at = 0; at < width; at++) into.features[at] = this.#features[row * width + at];
+    into.key = this.#keys.at(row);
+    into.legal = this.#masks[row];
+    return into;
+  }
+
+  columns({ actions }: Schema): Observations {
+    const anything = this.#masks.some(Boolean) && actions.map(() => true);
+    const legal = anything ? this.#masks.flatMap((mask) => mask ?? anything) : [];
+    return { features: this.#features, keys: this.#keys, legal };
+  }
+}
+
+/** Turns names into columns. Whether their values are allowed is for the server to say. */
 export class Schema {
   readonly features: Feature[];
   /** Holds the place of an observation that the server does not read. */
   readonly blank: Seen;
+  readonly #names: string[];
   readonly #actionIndex: Map<string, number>;
 
   constructor(
     features: Features,
-    readonly actions: readonly string[],
+    readonly actions: string[],
   ) {
     this.features = Object.entries(features).map(([name, kind]) => {
+      if (kind === Number) return { name, real: true };
       if (Array.isArray(kind)) return { name, bins: { edges: [...kind] } };
-      if (isBelow(kind, 2 ** 32)) return { name, count: kind };
-      throw new QportError(`feature "${name}" needs a count or edges, not ${inspect(kind)}.`);
+      if (typeof kind === "number" && kind >>> 0 === kind) return { name, count: kind };
+      throw new QportError(`feature "${name}" needs Number, edges or a count, not ${shown(kind)}.`);
     });
-    this.blank = { features: this.features.map(() => 0), key: "" };
+    this.#names = Object.keys(features);
+    this.blank =
+      this.#names.length > 0 ? { features: this.#names.map(() => 0) } : { features: [], key: "" };
     this.#actionIndex = new Map(actions.map((name, index) => [name, index]));
   }
 
-  see(observation: unknown, legal?: readonly string[]): Seen {
-    const keyed = this.features.length === 0;
-    return {
-      features: keyed ? [] : this.#values(Object(observation)),
-      key: keyed ? checkKey(observation) : "",
-      legal: legal && this.#mask(legal),
-    };
-  }
-
-  #values(observation: Record<string, unknown>): number[] {
-    return this.features.map(({ name, count }) => {
-      const given = observation[name];
-      const value = typeof given === "boolean" ? Number(given) : given;
-      if (count === undefined ? Number.isFinite(value) : isBelow(value, count)) {
-        return value as number;
-      }
-      const rule =
-        count === undefined ? "a finite number" : `a whole number from 0 to ${count - 1}`;
-      throw new QportError(`feature "${name}" must be ${rule}, not ${inspect(given)}.`);
-    });
+  see(observation: unknown, allowed?: readonly string[]): Seen {
+    const legal = allowed && this.#mask(allowed);
+    if (this.#names.length > 0) {
+      const given = Object(observation);
+      const features = this.#names.map((name) =>
+        numberOf(name, given[name], "REASON_BAD_OBSERVATION"),
+      );
+      return { features, legal };
+    }
+    if (typeof observation === "string") return { features: [], key: observation, legal };
+    const message = `a table without features needs a string, not ${shown(observation)}.`;
+    throw new QportError(message, "REASON_BAD_OBSERVATION");
   }
 
   #mask(legal: readonly string[]): boolean[] {
-    if (legal.length === 0) {
-      throw new QportError("no action is legal. Allow one, or end the episode.");
-    }
     const mask = this.actions.map(() => false);
     for (const name of legal) {
       const index = this.#actionIndex.get(name);
       if (index === undefined) {
-        throw new QportError(`action "${name}" is not one of ${this.actions.join(", ")}.`);
+        const message = `action "${name}" is not one of ${this.actions.join(", ")}.`;
+        throw new QportError(message, "REASON_BAD_ACTION");
       }
       mask[index] = true;
     }
@@ -80,16 +96,16 @@ export class Schema {
   }
 }
 
-/** Returns a reward or a figure, if the contract allows it. */
-export function checkAmount(what: string, value: number): number {
-  if (typeof value === "number" && Math.abs(value) <= 1e100) return value;
-  throw new QportError(`${what} must be a number from -1e100 to 1e100, not ${inspect(value)}.`);
+/** Plain JavaScript would turn null, or "", into 0 without a word. */
+export function numberOf(name: string, value: unknown, reason: ReasonName): number {
+  if (typeof value === "number" || typeof value === "boolean") return Number(value);
+  throw new QportError(`"${name}" must be a number, not ${shown(value)}.`, reason);
 }
 
 /** Plain JavaScript has no compiler to catch a misspelt option, or a reward given in its place. */
 export function checkNames<Options>(options: Options, known: readonly string[]): Options {
   if (typeof options !== "object" || options === null) {
-    throw new QportError(`expected an object such as { ${known[0]} }, not ${inspect(options)}.`);
+    throw new QportError(`expected an object such as { ${known[0]} }, not ${shown(options)}.`);
   }
   for (const name in options) {
     if (!known.includes(name)) {
@@ -99,12 +115,6 @@ export function checkNames<Options>(options: Options, known: readonly string[]):
   return options;
 }
 
-function checkKey(key: unknown): string {
-  if (typeof key === "string" && key && Buffer.byteLength(key) <= MAX_KEY_BYTES) return key;
-  const given = inspect(key, { maxStringLength: 40 });
-  throw new QportError(`a table without features needs a key of 1 to 1,024 bytes, not ${given}.`);
-}
-
-function isBelow(value: unknown, count: number): value is number {
-  return typeof value === "number" && Number.isInteger(value) && value >= 0 && value < count;
+function shown(value: unknown): string {
+  return typeof value === "string" ? `"${value}"` : String(value);
 }

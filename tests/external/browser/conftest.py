@@ -1,9 +1,10 @@
-import shutil
 import subprocess
 import sys
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+
+from support.browser import launch_chromium
 
 # The page refreshes more slowly on a busy machine, with up to 30 seconds between polls.
 expect.set_options(timeout=90_000)
@@ -11,11 +12,8 @@ expect.set_options(timeout=90_000)
 
 @pytest.fixture(scope="session")
 def browser():
-    found = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
-    program = next(found, None)
-    assert program, "No Chromium or Chrome is on PATH. On Debian, run .ci/install-browser."
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+        yield launch_chromium(playwright)
 
 
 @pytest.fixture

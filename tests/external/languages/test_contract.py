@@ -1,7 +1,10 @@
 """The protos are enough for other languages, and the page on writing a client is true."""
 
+import json
 import re
 import subprocess
+
+from websockets.sync.client import connect
 
 from external.languages.driver import ROOT
 
@@ -35,6 +38,12 @@ def test_the_committed_go_code_is_what_the_proto_generates(tmp_path):
     )
 
 
+def test_the_committed_browser_file_is_what_the_sources_generate():
+    bundled = shell("npm run --silent bundle", ROOT / "clients" / "typescript")
+    is_current = bundled == (ROOT / "clients" / "browser" / "qport.js").read_text("utf-8")
+    assert is_current, "qport.js is stale. Run `make protos-languages` and commit the result."
+
+
 def test_csharp_generates_with_no_name_clash(tmp_path):
     (tmp_path / "protos").symlink_to(ROOT / "protos")
     [command] = re.findall(r"```sh\n(protoc .*?)\n```", PAGE, re.DOTALL)
@@ -58,3 +67,21 @@ def test_the_grpcurl_walk_through_prints_what_the_page_shows(server):
     printed = shell("".join(f"{command}echo ---\n" for command, _ in steps)).split("---\n")
     for (command, shown), output in zip(steps, printed[:-1], strict=True):
         assert "".join(output.split()) == "".join(shown.split()), f"{command}{output}"
+
+
+def test_the_websocket_exchange_gets_the_replies_that_the_page_shows(server):
+    exchange = re.findall(r"^> (.*)\n< (.*)", PAGE, re.MULTILINE)
+    assert exchange
+    with connect(f"ws://{server.web_address}/v1", proxy=None) as door:
+        for sent, shown in exchange:
+            door.send(sent)
+            assert cut_to(json.loads(shown), json.loads(door.recv())) == json.loads(shown)
+
+
+def cut_to(shown, reply):
+    """Keep only those fields of the reply that are shown."""
+    if isinstance(shown, dict):
+        return {name: cut_to(shown[name], reply[name]) for name in shown}
+    if isinstance(shown, list):
+        return [cut_to(*pair) for pair in zip(shown, reply, strict=True)]
+    return reply

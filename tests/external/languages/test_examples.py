@@ -1,6 +1,8 @@
 import re
 import subprocess
 
+import pytest
+
 from external.languages.driver import ROOT
 
 COMMANDS = {
@@ -10,6 +12,7 @@ COMMANDS = {
 }
 
 
+@pytest.mark.parametrize("language", COMMANDS)
 def test_the_example_game_learns(server, language):
     client, command = ROOT / "clients" / language, COMMANDS[language]
     assert command in (client / "README.md").read_text("utf-8")

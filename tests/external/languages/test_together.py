@@ -1,16 +1,25 @@
 import pytest
 
 import qport
-from external.languages.driver import CLOSE, LANGUAGES, WAIT, act, corridor, open_table
+from external.languages.driver import CLOSE, WAIT, Driver, act, built, corridor, open_table
 from support.harness import eventually
 
+PROGRAMS = [built("typescript"), built("browser", web=True), built("go"), built("java")]
 
-def test_four_languages_train_one_table_at_once(server, start_driver, table):
+
+@pytest.fixture
+def clients(server):
+    started = [Driver(program, program.door(server)) for program in PROGRAMS]
+    yield started
+    for client in started:
+        client.kill()
+
+
+def test_five_clients_train_one_table_at_once_through_both_doors(server, clients, table):
     games, steps, discount = 8, 1500, 0.9
-    clients = [start_driver(language) for language in LANGUAGES]
-    for language, client in zip(LANGUAGES, clients, strict=True):
-        client.run(open_table(table, discount=discount, label=language))
-    with qport.Agent(table, features={"cell": 9}, actions=["left", "right"]) as python:
+    for client in clients:
+        client.run(open_table(table, discount=discount, seed=1))
+    with qport.Agent(table, features={"cell": 9}, actions=["left", "right"], seed=1) as python:
         for client in clients:
             client.send(corridor(games, steps), CLOSE)
         eventually(lambda: len(server.runs(table)) == len(clients))
@@ -27,7 +36,7 @@ def test_four_languages_train_one_table_at_once(server, start_driver, table):
 
     assert server.summary(table).transitions == (len(clients) * games + 1) * steps
     runs = server.runs(table)
-    assert len(runs) == 4
+    assert len(runs) == len(clients) + 1
     for run in runs:
         assert [-score for score in run.scores] == pytest.approx(run.steps)
     walk = [-(1 - discount ** (8 - cell)) / (1 - discount) for cell in range(8)]

@@ -10,9 +10,11 @@ import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionException;
+import java.util.stream.Stream;
 import qport.Agent;
 import qport.AgentBuilder;
 import qport.Game;
+import qport.Policy;
 import qport.QportException;
 import qport.State;
 
@@ -26,6 +28,7 @@ public final class Driver {
     String learner;
     String label;
     String key;
+    String policy;
     String[] actions;
     List<String> legal;
     Map<String, Object> features = Map.of();
@@ -38,6 +41,7 @@ public final class Driver {
     long game;
     int games;
     int steps;
+    int times;
 
     State state() {
       Map<String, Double> values = new HashMap<>();
@@ -48,6 +52,7 @@ public final class Driver {
 
   private static final List<CompletableFuture<String>> asked = new ArrayList<>();
   private static Agent agent;
+  private static Policy policy;
 
   private static Object open(Command c) {
     AgentBuilder builder = Agent.builder(c.table).actions(c.actions).evaluate(c.evaluate);
@@ -56,6 +61,8 @@ public final class Driver {
         (name, kind) -> {
           if (kind instanceof List<?> edges) {
             builder.bins(name, edges.stream().mapToDouble(edge -> (Double) edge).toArray());
+          } else if (kind.equals("real")) {
+            builder.real(name);
           } else {
             builder.count(name, ((Double) kind).intValue());
           }
@@ -105,6 +112,7 @@ public final class Driver {
   private static Object waitForActions() {
     var futures = List.copyOf(asked);
     asked.clear();
+    futures.forEach(future -> future.exceptionally(error -> null).join());
     var actions = futures.stream().map(CompletableFuture::join).toList();
     return Map.of("actions", actions, "unseen", agent.unseen());
   }
@@ -117,6 +125,14 @@ public final class Driver {
         return waitForActions();
       case "corridor":
         return corridor(c.games, c.steps);
+      case "choose":
+        var actions = Stream.generate(() -> policy.act(c.state())).limit(c.times).toList();
+        double[] values = policy.values(c.state());
+        double[] chances = policy.probabilities(c.state());
+        return Map.of("values", values, "probabilities", chances, "actions", actions);
+      case "load":
+        policy = Policy.load(c.policy);
+        break;
       case "act":
         asked.add(agent.game(c.game).act(c.state(), c.reward));
         break;
@@ -145,7 +161,9 @@ public final class Driver {
           results.add(obey(command));
         } catch (QportException | CompletionException error) {
           var refused = (QportException) (error.getCause() == null ? error : error.getCause());
-          results.add(Map.of("error", refused.getMessage(), "code", refused.code().value()));
+          results.add(
+              Map.of(
+                  "error", refused.getMessage(), "code", refused.code(), "reason", refused.reason()));
         }
       }
       System.out.println(json.toJson(results));

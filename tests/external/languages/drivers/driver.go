@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,22 +16,23 @@ import (
 
 type command struct {
 	qport.Step
-	Do, Table, Learner, Label string
-	Features                  map[string]json.RawMessage
-	Actions                   []string
-	Discount                  *float64
-	Evaluate                  bool
-	Seed                      *uint64
-	Patience                  float64
-	Games, Steps              int
+	Do, Table, Learner, Label, Policy string
+	Features                          map[string]json.RawMessage
+	Actions                           []string
+	Discount                          *float64
+	Evaluate                          bool
+	Seed                              *uint64
+	Patience                          float64
+	Games, Steps, Times               int
 }
 
 type result map[string]any
 
 var (
-	ctx   = context.Background()
-	agent *qport.Agent
-	asked []*qport.Decision
+	ctx    = context.Background()
+	agent  *qport.Agent
+	policy *qport.Policy
+	asked  []*qport.Decision
 )
 
 func open(c command) (_ result, err error) {
@@ -47,6 +49,8 @@ func open(c command) (_ result, err error) {
 			config.Features = append(config.Features, qport.Count(name, count))
 		} else if json.Unmarshal(c.Features[name], &edges) == nil {
 			config.Features = append(config.Features, qport.Bins(name, edges...))
+		} else {
+			config.Features = append(config.Features, qport.Real(name))
 		}
 	}
 	if agent, err = qport.Open(ctx, c.Table, config); err != nil {
@@ -91,20 +95,27 @@ func corridor(games, steps int) (_ result, err error) {
 	return result{"seconds": time.Since(started).Seconds()}, nil
 }
 
-func wait() (result, error) {
-	actions, decisions := []string{}, asked
-	asked = nil
-	for _, decision := range decisions {
+func wait() (_ result, failure error) {
+	actions := []string{}
+	for _, decision := range asked {
 		action, err := decision.Wait(ctx)
-		if err != nil {
-			return nil, err
-		}
-		actions = append(actions, action)
+		actions, failure = append(actions, action), cmp.Or(failure, err)
 	}
-	return result{"actions": actions, "unseen": agent.Unseen()}, nil
+	asked = nil
+	return result{"actions": actions, "unseen": agent.Unseen()}, failure
 }
 
-func obey(c command) (result, error) {
+func choose(c command) (result, error) {
+	values, _ := policy.Values(c.Step)
+	chances, err := policy.Probabilities(c.Step)
+	actions := make([]string, c.Times)
+	for index := 0; index < c.Times && err == nil; index++ {
+		actions[index], err = policy.Act(c.Step)
+	}
+	return result{"values": values, "probabilities": chances, "actions": actions}, err
+}
+
+func obey(c command) (_ result, err error) {
 	c.Step.Features = qport.Values{}
 	for name, raw := range c.Features {
 		var value float64
@@ -131,6 +142,11 @@ func obey(c command) (result, error) {
 		return wait()
 	case "corridor":
 		return corridor(c.Games, c.Steps)
+	case "load":
+		policy, err = qport.LoadPolicy([]byte(c.Policy))
+		return result{}, err
+	case "choose":
+		return choose(c)
 	default:
 		return result{}, agent.Close()
 	}
@@ -147,7 +163,7 @@ func main() {
 		for _, c := range commands {
 			done, err := obey(c)
 			if refused, ok := errors.AsType[*qport.Error](err); ok {
-				done = result{"error": refused.Message, "code": refused.Code}
+				done = result{"error": refused.Message, "code": refused.Code, "reason": refused.Reason.String()}
 			} else if err != nil {
 				panic(err)
 			}

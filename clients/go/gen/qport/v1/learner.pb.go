@@ -4,7 +4,8 @@
 // game has to decide. SelectAction and Update do the same work in two plain calls a step.
 //
 // A reply means that the request's effect is stored. A refused request changes nothing, and its
-// status message names the value, the rule and the way out:
+// status message names the value, the rule and the way out. Programs go by the status code, or by
+// the Reason whose name is in the trailing metadata "qport-reason":
 //
 //   INVALID_ARGUMENT     the request breaks a rule written here
 //   NOT_FOUND            there is no such table, or it has just been deleted
@@ -12,6 +13,8 @@
 //                        Other calls: the server has forgotten this client_id (see Stamp)
 //   RESOURCE_EXHAUSTED   the request is past one of the limits written here
 //   UNAUTHENTICATED      the server wants the metadata "authorization: Bearer TOKEN"
+//   DATA_LOSS            the table's file is damaged
+//   INTERNAL             the server failed, and put the table back to what is stored
 //   UNAVAILABLE          the server is away or cannot write to its disk. Wait and send again:
 //                        with a Stamp, that is always safe
 //   CANCELLED            unless the client cancelled: the server is stopping. As UNAVAILABLE
@@ -111,6 +114,111 @@ func (Algorithm) EnumDescriptor() ([]byte, []int) {
 	return file_qport_v1_learner_proto_rawDescGZIP(), []int{0}
 }
 
+// Why a request was refused. Unlike the sentence beside it, a reason never changes. More may be
+// added, so go by the status code for one that you do not know.
+type Reason int32
+
+const (
+	Reason_REASON_UNSPECIFIED Reason = 0
+	// INVALID_ARGUMENT.
+	Reason_REASON_BAD_REQUEST     Reason = 1
+	Reason_REASON_BAD_OBSERVATION Reason = 2
+	Reason_REASON_NO_LEGAL_ACTION Reason = 3
+	Reason_REASON_BAD_ACTION      Reason = 4
+	Reason_REASON_BAD_REWARD      Reason = 5
+	Reason_REASON_BAD_FIGURE      Reason = 6
+	// NOT_FOUND.
+	Reason_REASON_NO_TABLE Reason = 7
+	// FAILED_PRECONDITION. A table differs in its features, actions or learner.
+	Reason_REASON_TABLE_DIFFERS    Reason = 8
+	Reason_REASON_SETTING_DIFFERS  Reason = 9
+	Reason_REASON_CLIENT_FORGOTTEN Reason = 10
+	// RESOURCE_EXHAUSTED.
+	Reason_REASON_PAST_LIMIT Reason = 11
+	// UNAUTHENTICATED.
+	Reason_REASON_BAD_TOKEN Reason = 12
+	// UNAVAILABLE.
+	Reason_REASON_STOPPING     Reason = 13
+	Reason_REASON_CANNOT_STORE Reason = 14
+	// DATA_LOSS.
+	Reason_REASON_TABLE_DAMAGED Reason = 15
+	// ALREADY_EXISTS.
+	Reason_REASON_TABLE_EXISTS Reason = 16
+	// INTERNAL.
+	Reason_REASON_SERVER_FAULT Reason = 17
+)
+
+// Enum value maps for Reason.
+var (
+	Reason_name = map[int32]string{
+		0:  "REASON_UNSPECIFIED",
+		1:  "REASON_BAD_REQUEST",
+		2:  "REASON_BAD_OBSERVATION",
+		3:  "REASON_NO_LEGAL_ACTION",
+		4:  "REASON_BAD_ACTION",
+		5:  "REASON_BAD_REWARD",
+		6:  "REASON_BAD_FIGURE",
+		7:  "REASON_NO_TABLE",
+		8:  "REASON_TABLE_DIFFERS",
+		9:  "REASON_SETTING_DIFFERS",
+		10: "REASON_CLIENT_FORGOTTEN",
+		11: "REASON_PAST_LIMIT",
+		12: "REASON_BAD_TOKEN",
+		13: "REASON_STOPPING",
+		14: "REASON_CANNOT_STORE",
+		15: "REASON_TABLE_DAMAGED",
+		16: "REASON_TABLE_EXISTS",
+		17: "REASON_SERVER_FAULT",
+	}
+	Reason_value = map[string]int32{
+		"REASON_UNSPECIFIED":      0,
+		"REASON_BAD_REQUEST":      1,
+		"REASON_BAD_OBSERVATION":  2,
+		"REASON_NO_LEGAL_ACTION":  3,
+		"REASON_BAD_ACTION":       4,
+		"REASON_BAD_REWARD":       5,
+		"REASON_BAD_FIGURE":       6,
+		"REASON_NO_TABLE":         7,
+		"REASON_TABLE_DIFFERS":    8,
+		"REASON_SETTING_DIFFERS":  9,
+		"REASON_CLIENT_FORGOTTEN": 10,
+		"REASON_PAST_LIMIT":       11,
+		"REASON_BAD_TOKEN":        12,
+		"REASON_STOPPING":         13,
+		"REASON_CANNOT_STORE":     14,
+		"REASON_TABLE_DAMAGED":    15,
+		"REASON_TABLE_EXISTS":     16,
+		"REASON_SERVER_FAULT":     17,
+	}
+)
+
+func (x Reason) Enum() *Reason {
+	p := new(Reason)
+	*p = x
+	return p
+}
+
+func (x Reason) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Reason) Descriptor() protoreflect.EnumDescriptor {
+	return file_qport_v1_learner_proto_enumTypes[1].Descriptor()
+}
+
+func (Reason) Type() protoreflect.EnumType {
+	return &file_qport_v1_learner_proto_enumTypes[1]
+}
+
+func (x Reason) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Reason.Descriptor instead.
+func (Reason) EnumDescriptor() ([]byte, []int) {
+	return file_qport_v1_learner_proto_rawDescGZIP(), []int{1}
+}
+
 // One named number of an observation, and how it becomes part of a state.
 type Feature struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -120,6 +228,7 @@ type Feature struct {
 	//
 	//	*Feature_Count
 	//	*Feature_Bins_
+	//	*Feature_Real
 	Kind          isFeature_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -187,6 +296,15 @@ func (x *Feature) GetBins() *Feature_Bins {
 	return nil
 }
 
+func (x *Feature) GetReal() bool {
+	if x != nil {
+		if x, ok := x.Kind.(*Feature_Real); ok {
+			return x.Real
+		}
+	}
+	return false
+}
+
 type isFeature_Kind interface {
 	isFeature_Kind()
 }
@@ -201,9 +319,16 @@ type Feature_Bins_ struct {
 	Bins *Feature_Bins `protobuf:"bytes,3,opt,name=bins,proto3,oneof"`
 }
 
+type Feature_Real struct {
+	// The feature is any finite number, and is learned from as it is. Must be true if set.
+	Real bool `protobuf:"varint,4,opt,name=real,proto3,oneof"`
+}
+
 func (*Feature_Count) isFeature_Kind() {}
 
 func (*Feature_Bins_) isFeature_Kind() {}
+
+func (*Feature_Real) isFeature_Kind() {}
 
 // Moves a setting in a straight line from its own value to `end`, where it then stays.
 type Schedule struct {
@@ -1321,7 +1446,11 @@ type PlayRequest struct {
 	Resume *RunningGames `protobuf:"bytes,15,opt,name=resume,proto3" json:"resume,omitempty"`
 	// For a request without game_ids: its games' ids count up from this, not from 0. It lets several
 	// fixed groups of games take turns on one stream.
-	FirstGameId   uint32 `protobuf:"varint,16,opt,name=first_game_id,json=firstGameId,proto3" json:"first_game_id,omitempty"`
+	FirstGameId uint32 `protobuf:"varint,16,opt,name=first_game_id,json=firstGameId,proto3" json:"first_game_id,omitempty"`
+	// Read from the first message: an entry with a bad observation, reward or figure, or with no
+	// legal action, is refused in the reply. Its game stands where it stood, the other entries are
+	// learned, and the stream goes on. Columns of the wrong length still end the stream.
+	RefuseInReply bool `protobuf:"varint,17,opt,name=refuse_in_reply,json=refuseInReply,proto3" json:"refuse_in_reply,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1468,6 +1597,13 @@ func (x *PlayRequest) GetFirstGameId() uint32 {
 	return 0
 }
 
+func (x *PlayRequest) GetRefuseInReply() bool {
+	if x != nil {
+		return x.RefuseInReply
+	}
+	return false
+}
+
 // Games in mid-episode, as columns, as they stood after the last reply that the client received.
 type RunningGames struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1555,7 +1691,9 @@ type PlayResponse struct {
 	// One per entry of the request. The action of a game that has just ended is to be ignored.
 	Actions []uint32 `protobuf:"fixed32,1,rep,packed,name=actions,proto3" json:"actions,omitempty"`
 	// In an evaluation, how many of these actions were chosen in a state never learned from.
-	Unseen        uint32 `protobuf:"varint,2,opt,name=unseen,proto3" json:"unseen,omitempty"`
+	Unseen uint32 `protobuf:"varint,2,opt,name=unseen,proto3" json:"unseen,omitempty"`
+	// See refuse_in_reply. The action of a refused entry is to be ignored.
+	Refusals      []*Refusal `protobuf:"bytes,3,rep,name=refusals,proto3" json:"refusals,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1602,6 +1740,13 @@ func (x *PlayResponse) GetUnseen() uint32 {
 		return x.Unseen
 	}
 	return 0
+}
+
+func (x *PlayResponse) GetRefusals() []*Refusal {
+	if x != nil {
+		return x.Refusals
+	}
+	return nil
 }
 
 // Up to 65,536 transitions, as columns, learned in order. Every request gets one reply, in order,
@@ -1921,6 +2066,78 @@ func (x *PolicyChanges) GetMore() bool {
 	return false
 }
 
+// A refusal that travels in a reply.
+type Refusal struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name of the gRPC status code, as in "INVALID_ARGUMENT".
+	Code   string `protobuf:"bytes,1,opt,name=code,proto3" json:"code,omitempty"`
+	Reason Reason `protobuf:"varint,2,opt,name=reason,proto3,enum=qport.v1.Reason" json:"reason,omitempty"`
+	// For people: the value, the rule and the way out.
+	Message string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	// In PlayResponse: which of the request's entries it refuses, from 0.
+	Entry         uint32 `protobuf:"varint,4,opt,name=entry,proto3" json:"entry,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Refusal) Reset() {
+	*x = Refusal{}
+	mi := &file_qport_v1_learner_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Refusal) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Refusal) ProtoMessage() {}
+
+func (x *Refusal) ProtoReflect() protoreflect.Message {
+	mi := &file_qport_v1_learner_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
+func (*Refusal) Descriptor() ([]byte, []int) {
+	return file_qport_v1_learner_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *Refusal) GetCode() string {
+	if x != nil {
+		return x.Code
+	}
+	return ""
+}
+
+func (x *Refusal) GetReason() Reason {
+	if x != nil {
+		return x.Reason
+	}
+	return Reason_REASON_UNSPECIFIED
+}
+
+func (x *Refusal) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *Refusal) GetEntry() uint32 {
+	if x != nil {
+		return x.Entry
+	}
+	return 0
+}
+
 // Cuts a real number at ascending edges. A value on an edge belongs to the bin above it.
 type Feature_Bins struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1932,7 +2149,7 @@ type Feature_Bins struct {
 
 func (x *Feature_Bins) Reset() {
 	*x = Feature_Bins{}
-	mi := &file_qport_v1_learner_proto_msgTypes[22]
+	mi := &file_qport_v1_learner_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1944,7 +2161,7 @@ func (x *Feature_Bins) String() string {
 func (*Feature_Bins) ProtoMessage() {}
 
 func (x *Feature_Bins) ProtoReflect() protoreflect.Message {
-	mi := &file_qport_v1_learner_proto_msgTypes[22]
+	mi := &file_qport_v1_learner_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1971,11 +2188,12 @@ var File_qport_v1_learner_proto protoreflect.FileDescriptor
 
 const file_qport_v1_learner_proto_rawDesc = "" +
 	"\n" +
-	"\x16qport/v1/learner.proto\x12\bqport.v1\"\x89\x01\n" +
+	"\x16qport/v1/learner.proto\x12\bqport.v1\"\x9f\x01\n" +
 	"\aFeature\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x05count\x18\x02 \x01(\rH\x00R\x05count\x12,\n" +
-	"\x04bins\x18\x03 \x01(\v2\x16.qport.v1.Feature.BinsH\x00R\x04bins\x1a\x1c\n" +
+	"\x04bins\x18\x03 \x01(\v2\x16.qport.v1.Feature.BinsH\x00R\x04bins\x12\x14\n" +
+	"\x04real\x18\x04 \x01(\bH\x00R\x04real\x1a\x1c\n" +
 	"\x04Bins\x12\x14\n" +
 	"\x05edges\x18\x01 \x03(\x01R\x05edgesB\x06\n" +
 	"\x04kind\"2\n" +
@@ -2063,7 +2281,7 @@ const file_qport_v1_learner_proto_rawDesc = "" +
 	"\afigures\x18\x06 \x03(\v2\x10.qport.v1.FigureR\afigures\">\n" +
 	"\x0eUpdateResponse\x12\x14\n" +
 	"\x05value\x18\x01 \x01(\x01R\x05value\x12\x16\n" +
-	"\x06resent\x18\x02 \x01(\bR\x06resent\"\x80\x04\n" +
+	"\x06resent\x18\x02 \x01(\bR\x06resent\"\xa8\x04\n" +
 	"\vPlayRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x1a\n" +
 	"\bevaluate\x18\x02 \x01(\bR\bevaluate\x12\x1a\n" +
@@ -2083,17 +2301,19 @@ const file_qport_v1_learner_proto_rawDesc = "" +
 	"\x03run\x18\r \x01(\v2\r.qport.v1.RunR\x03run\x12*\n" +
 	"\afigures\x18\x0e \x03(\v2\x10.qport.v1.FigureR\afigures\x12.\n" +
 	"\x06resume\x18\x0f \x01(\v2\x16.qport.v1.RunningGamesR\x06resume\x12\"\n" +
-	"\rfirst_game_id\x18\x10 \x01(\rR\vfirstGameIdB\a\n" +
+	"\rfirst_game_id\x18\x10 \x01(\rR\vfirstGameId\x12&\n" +
+	"\x0frefuse_in_reply\x18\x11 \x01(\bR\rrefuseInReplyB\a\n" +
 	"\x05_seed\"\xad\x01\n" +
 	"\fRunningGames\x12\x19\n" +
 	"\bgame_ids\x18\x01 \x03(\x06R\agameIds\x12:\n" +
 	"\fobservations\x18\x02 \x01(\v2\x16.qport.v1.ObservationsR\fobservations\x12\x18\n" +
 	"\aactions\x18\x03 \x03(\aR\aactions\x12\x16\n" +
 	"\x06scores\x18\x04 \x03(\x01R\x06scores\x12\x14\n" +
-	"\x05steps\x18\x05 \x03(\x06R\x05steps\"@\n" +
+	"\x05steps\x18\x05 \x03(\x06R\x05steps\"o\n" +
 	"\fPlayResponse\x12\x18\n" +
 	"\aactions\x18\x01 \x03(\aR\aactions\x12\x16\n" +
-	"\x06unseen\x18\x02 \x01(\rR\x06unseen\"\xf8\x03\n" +
+	"\x06unseen\x18\x02 \x01(\rR\x06unseen\x12-\n" +
+	"\brefusals\x18\x03 \x03(\v2\x11.qport.v1.RefusalR\brefusals\"\xf8\x03\n" +
 	"\fLearnRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12%\n" +
 	"\x05stamp\x18\x02 \x01(\v2\x0f.qport.v1.StampR\x05stamp\x12\x1f\n" +
@@ -2122,14 +2342,39 @@ const file_qport_v1_learner_proto_rawDesc = "" +
 	"\x06visits\x18\x04 \x03(\x01R\x06visits\x12\x18\n" +
 	"\aepsilon\x18\x05 \x01(\x01R\aepsilon\x12\x18\n" +
 	"\asoftmax\x18\x06 \x01(\bR\asoftmax\x12\x12\n" +
-	"\x04more\x18\a \x01(\bR\x04more*\xb5\x01\n" +
+	"\x04more\x18\a \x01(\bR\x04more\"w\n" +
+	"\aRefusal\x12\x12\n" +
+	"\x04code\x18\x01 \x01(\tR\x04code\x12(\n" +
+	"\x06reason\x18\x02 \x01(\x0e2\x10.qport.v1.ReasonR\x06reason\x12\x18\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\x12\x14\n" +
+	"\x05entry\x18\x04 \x01(\rR\x05entry*\xb5\x01\n" +
 	"\tAlgorithm\x12\x19\n" +
 	"\x15ALGORITHM_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14ALGORITHM_Q_LEARNING\x10\x01\x12\x15\n" +
 	"\x11ALGORITHM_PLANNER\x10\x02\x12\x1d\n" +
 	"\x19ALGORITHM_POLICY_GRADIENT\x10\x03\x12\x1c\n" +
 	"\x18ALGORITHM_EXPECTED_SARSA\x10\x04\x12\x1f\n" +
-	"\x1bALGORITHM_DOUBLE_Q_LEARNING\x10\x052\xdb\x02\n" +
+	"\x1bALGORITHM_DOUBLE_Q_LEARNING\x10\x05*\xc4\x03\n" +
+	"\x06Reason\x12\x16\n" +
+	"\x12REASON_UNSPECIFIED\x10\x00\x12\x16\n" +
+	"\x12REASON_BAD_REQUEST\x10\x01\x12\x1a\n" +
+	"\x16REASON_BAD_OBSERVATION\x10\x02\x12\x1a\n" +
+	"\x16REASON_NO_LEGAL_ACTION\x10\x03\x12\x15\n" +
+	"\x11REASON_BAD_ACTION\x10\x04\x12\x15\n" +
+	"\x11REASON_BAD_REWARD\x10\x05\x12\x15\n" +
+	"\x11REASON_BAD_FIGURE\x10\x06\x12\x13\n" +
+	"\x0fREASON_NO_TABLE\x10\a\x12\x18\n" +
+	"\x14REASON_TABLE_DIFFERS\x10\b\x12\x1a\n" +
+	"\x16REASON_SETTING_DIFFERS\x10\t\x12\x1b\n" +
+	"\x17REASON_CLIENT_FORGOTTEN\x10\n" +
+	"\x12\x15\n" +
+	"\x11REASON_PAST_LIMIT\x10\v\x12\x14\n" +
+	"\x10REASON_BAD_TOKEN\x10\f\x12\x13\n" +
+	"\x0fREASON_STOPPING\x10\r\x12\x17\n" +
+	"\x13REASON_CANNOT_STORE\x10\x0e\x12\x18\n" +
+	"\x14REASON_TABLE_DAMAGED\x10\x0f\x12\x17\n" +
+	"\x13REASON_TABLE_EXISTS\x10\x10\x12\x17\n" +
+	"\x13REASON_SERVER_FAULT\x10\x112\xdb\x02\n" +
 	"\x0eLearnerService\x12D\n" +
 	"\tOpenTable\x12\x1a.qport.v1.OpenTableRequest\x1a\x1b.qport.v1.OpenTableResponse\x12M\n" +
 	"\fSelectAction\x12\x1d.qport.v1.SelectActionRequest\x1a\x1e.qport.v1.SelectActionResponse\x12;\n" +
@@ -2150,77 +2395,81 @@ func file_qport_v1_learner_proto_rawDescGZIP() []byte {
 	return file_qport_v1_learner_proto_rawDescData
 }
 
-var file_qport_v1_learner_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_qport_v1_learner_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_qport_v1_learner_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_qport_v1_learner_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_qport_v1_learner_proto_goTypes = []any{
 	(Algorithm)(0),               // 0: qport.v1.Algorithm
-	(*Feature)(nil),              // 1: qport.v1.Feature
-	(*Schedule)(nil),             // 2: qport.v1.Schedule
-	(*Settings)(nil),             // 3: qport.v1.Settings
-	(*Observation)(nil),          // 4: qport.v1.Observation
-	(*Observations)(nil),         // 5: qport.v1.Observations
-	(*ChosenAction)(nil),         // 6: qport.v1.ChosenAction
-	(*Transition)(nil),           // 7: qport.v1.Transition
-	(*Stamp)(nil),                // 8: qport.v1.Stamp
-	(*Run)(nil),                  // 9: qport.v1.Run
-	(*Figure)(nil),               // 10: qport.v1.Figure
-	(*OpenTableRequest)(nil),     // 11: qport.v1.OpenTableRequest
-	(*OpenTableResponse)(nil),    // 12: qport.v1.OpenTableResponse
-	(*SelectActionRequest)(nil),  // 13: qport.v1.SelectActionRequest
-	(*SelectActionResponse)(nil), // 14: qport.v1.SelectActionResponse
-	(*UpdateRequest)(nil),        // 15: qport.v1.UpdateRequest
-	(*UpdateResponse)(nil),       // 16: qport.v1.UpdateResponse
-	(*PlayRequest)(nil),          // 17: qport.v1.PlayRequest
-	(*RunningGames)(nil),         // 18: qport.v1.RunningGames
-	(*PlayResponse)(nil),         // 19: qport.v1.PlayResponse
-	(*LearnRequest)(nil),         // 20: qport.v1.LearnRequest
-	(*LearnResponse)(nil),        // 21: qport.v1.LearnResponse
-	(*PolicyChanges)(nil),        // 22: qport.v1.PolicyChanges
-	(*Feature_Bins)(nil),         // 23: qport.v1.Feature.Bins
+	(Reason)(0),                  // 1: qport.v1.Reason
+	(*Feature)(nil),              // 2: qport.v1.Feature
+	(*Schedule)(nil),             // 3: qport.v1.Schedule
+	(*Settings)(nil),             // 4: qport.v1.Settings
+	(*Observation)(nil),          // 5: qport.v1.Observation
+	(*Observations)(nil),         // 6: qport.v1.Observations
+	(*ChosenAction)(nil),         // 7: qport.v1.ChosenAction
+	(*Transition)(nil),           // 8: qport.v1.Transition
+	(*Stamp)(nil),                // 9: qport.v1.Stamp
+	(*Run)(nil),                  // 10: qport.v1.Run
+	(*Figure)(nil),               // 11: qport.v1.Figure
+	(*OpenTableRequest)(nil),     // 12: qport.v1.OpenTableRequest
+	(*OpenTableResponse)(nil),    // 13: qport.v1.OpenTableResponse
+	(*SelectActionRequest)(nil),  // 14: qport.v1.SelectActionRequest
+	(*SelectActionResponse)(nil), // 15: qport.v1.SelectActionResponse
+	(*UpdateRequest)(nil),        // 16: qport.v1.UpdateRequest
+	(*UpdateResponse)(nil),       // 17: qport.v1.UpdateResponse
+	(*PlayRequest)(nil),          // 18: qport.v1.PlayRequest
+	(*RunningGames)(nil),         // 19: qport.v1.RunningGames
+	(*PlayResponse)(nil),         // 20: qport.v1.PlayResponse
+	(*LearnRequest)(nil),         // 21: qport.v1.LearnRequest
+	(*LearnResponse)(nil),        // 22: qport.v1.LearnResponse
+	(*PolicyChanges)(nil),        // 23: qport.v1.PolicyChanges
+	(*Refusal)(nil),              // 24: qport.v1.Refusal
+	(*Feature_Bins)(nil),         // 25: qport.v1.Feature.Bins
 }
 var file_qport_v1_learner_proto_depIdxs = []int32{
-	23, // 0: qport.v1.Feature.bins:type_name -> qport.v1.Feature.Bins
+	25, // 0: qport.v1.Feature.bins:type_name -> qport.v1.Feature.Bins
 	0,  // 1: qport.v1.Settings.algorithm:type_name -> qport.v1.Algorithm
-	2,  // 2: qport.v1.Settings.learning_rate_schedule:type_name -> qport.v1.Schedule
-	2,  // 3: qport.v1.Settings.epsilon_schedule:type_name -> qport.v1.Schedule
-	4,  // 4: qport.v1.Transition.observation:type_name -> qport.v1.Observation
-	4,  // 5: qport.v1.Transition.next_observation:type_name -> qport.v1.Observation
-	1,  // 6: qport.v1.OpenTableRequest.features:type_name -> qport.v1.Feature
-	3,  // 7: qport.v1.OpenTableRequest.settings:type_name -> qport.v1.Settings
-	3,  // 8: qport.v1.OpenTableRequest.defaults:type_name -> qport.v1.Settings
-	3,  // 9: qport.v1.OpenTableResponse.settings:type_name -> qport.v1.Settings
-	4,  // 10: qport.v1.SelectActionRequest.observation:type_name -> qport.v1.Observation
-	6,  // 11: qport.v1.SelectActionResponse.action:type_name -> qport.v1.ChosenAction
-	7,  // 12: qport.v1.UpdateRequest.transition:type_name -> qport.v1.Transition
-	8,  // 13: qport.v1.UpdateRequest.stamp:type_name -> qport.v1.Stamp
-	9,  // 14: qport.v1.UpdateRequest.run:type_name -> qport.v1.Run
-	10, // 15: qport.v1.UpdateRequest.figures:type_name -> qport.v1.Figure
-	8,  // 16: qport.v1.PlayRequest.stamp:type_name -> qport.v1.Stamp
-	9,  // 17: qport.v1.PlayRequest.run:type_name -> qport.v1.Run
-	10, // 18: qport.v1.PlayRequest.figures:type_name -> qport.v1.Figure
-	18, // 19: qport.v1.PlayRequest.resume:type_name -> qport.v1.RunningGames
-	5,  // 20: qport.v1.RunningGames.observations:type_name -> qport.v1.Observations
-	8,  // 21: qport.v1.LearnRequest.stamp:type_name -> qport.v1.Stamp
-	9,  // 22: qport.v1.LearnRequest.run:type_name -> qport.v1.Run
-	5,  // 23: qport.v1.LearnRequest.observations:type_name -> qport.v1.Observations
-	5,  // 24: qport.v1.LearnRequest.next_observations:type_name -> qport.v1.Observations
-	10, // 25: qport.v1.LearnRequest.figures:type_name -> qport.v1.Figure
-	22, // 26: qport.v1.LearnResponse.policy:type_name -> qport.v1.PolicyChanges
-	11, // 27: qport.v1.LearnerService.OpenTable:input_type -> qport.v1.OpenTableRequest
-	13, // 28: qport.v1.LearnerService.SelectAction:input_type -> qport.v1.SelectActionRequest
-	15, // 29: qport.v1.LearnerService.Update:input_type -> qport.v1.UpdateRequest
-	17, // 30: qport.v1.LearnerService.Play:input_type -> qport.v1.PlayRequest
-	20, // 31: qport.v1.LearnerService.Learn:input_type -> qport.v1.LearnRequest
-	12, // 32: qport.v1.LearnerService.OpenTable:output_type -> qport.v1.OpenTableResponse
-	14, // 33: qport.v1.LearnerService.SelectAction:output_type -> qport.v1.SelectActionResponse
-	16, // 34: qport.v1.LearnerService.Update:output_type -> qport.v1.UpdateResponse
-	19, // 35: qport.v1.LearnerService.Play:output_type -> qport.v1.PlayResponse
-	21, // 36: qport.v1.LearnerService.Learn:output_type -> qport.v1.LearnResponse
-	32, // [32:37] is the sub-list for method output_type
-	27, // [27:32] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	3,  // 2: qport.v1.Settings.learning_rate_schedule:type_name -> qport.v1.Schedule
+	3,  // 3: qport.v1.Settings.epsilon_schedule:type_name -> qport.v1.Schedule
+	5,  // 4: qport.v1.Transition.observation:type_name -> qport.v1.Observation
+	5,  // 5: qport.v1.Transition.next_observation:type_name -> qport.v1.Observation
+	2,  // 6: qport.v1.OpenTableRequest.features:type_name -> qport.v1.Feature
+	4,  // 7: qport.v1.OpenTableRequest.settings:type_name -> qport.v1.Settings
+	4,  // 8: qport.v1.OpenTableRequest.defaults:type_name -> qport.v1.Settings
+	4,  // 9: qport.v1.OpenTableResponse.settings:type_name -> qport.v1.Settings
+	5,  // 10: qport.v1.SelectActionRequest.observation:type_name -> qport.v1.Observation
+	7,  // 11: qport.v1.SelectActionResponse.action:type_name -> qport.v1.ChosenAction
+	8,  // 12: qport.v1.UpdateRequest.transition:type_name -> qport.v1.Transition
+	9,  // 13: qport.v1.UpdateRequest.stamp:type_name -> qport.v1.Stamp
+	10, // 14: qport.v1.UpdateRequest.run:type_name -> qport.v1.Run
+	11, // 15: qport.v1.UpdateRequest.figures:type_name -> qport.v1.Figure
+	9,  // 16: qport.v1.PlayRequest.stamp:type_name -> qport.v1.Stamp
+	10, // 17: qport.v1.PlayRequest.run:type_name -> qport.v1.Run
+	11, // 18: qport.v1.PlayRequest.figures:type_name -> qport.v1.Figure
+	19, // 19: qport.v1.PlayRequest.resume:type_name -> qport.v1.RunningGames
+	6,  // 20: qport.v1.RunningGames.observations:type_name -> qport.v1.Observations
+	24, // 21: qport.v1.PlayResponse.refusals:type_name -> qport.v1.Refusal
+	9,  // 22: qport.v1.LearnRequest.stamp:type_name -> qport.v1.Stamp
+	10, // 23: qport.v1.LearnRequest.run:type_name -> qport.v1.Run
+	6,  // 24: qport.v1.LearnRequest.observations:type_name -> qport.v1.Observations
+	6,  // 25: qport.v1.LearnRequest.next_observations:type_name -> qport.v1.Observations
+	11, // 26: qport.v1.LearnRequest.figures:type_name -> qport.v1.Figure
+	23, // 27: qport.v1.LearnResponse.policy:type_name -> qport.v1.PolicyChanges
+	1,  // 28: qport.v1.Refusal.reason:type_name -> qport.v1.Reason
+	12, // 29: qport.v1.LearnerService.OpenTable:input_type -> qport.v1.OpenTableRequest
+	14, // 30: qport.v1.LearnerService.SelectAction:input_type -> qport.v1.SelectActionRequest
+	16, // 31: qport.v1.LearnerService.Update:input_type -> qport.v1.UpdateRequest
+	18, // 32: qport.v1.LearnerService.Play:input_type -> qport.v1.PlayRequest
+	21, // 33: qport.v1.LearnerService.Learn:input_type -> qport.v1.LearnRequest
+	13, // 34: qport.v1.LearnerService.OpenTable:output_type -> qport.v1.OpenTableResponse
+	15, // 35: qport.v1.LearnerService.SelectAction:output_type -> qport.v1.SelectActionResponse
+	17, // 36: qport.v1.LearnerService.Update:output_type -> qport.v1.UpdateResponse
+	20, // 37: qport.v1.LearnerService.Play:output_type -> qport.v1.PlayResponse
+	22, // 38: qport.v1.LearnerService.Learn:output_type -> qport.v1.LearnResponse
+	34, // [34:39] is the sub-list for method output_type
+	29, // [29:34] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_qport_v1_learner_proto_init() }
@@ -2231,6 +2480,7 @@ func file_qport_v1_learner_proto_init() {
 	file_qport_v1_learner_proto_msgTypes[0].OneofWrappers = []any{
 		(*Feature_Count)(nil),
 		(*Feature_Bins_)(nil),
+		(*Feature_Real)(nil),
 	}
 	file_qport_v1_learner_proto_msgTypes[2].OneofWrappers = []any{}
 	file_qport_v1_learner_proto_msgTypes[16].OneofWrappers = []any{}
@@ -2239,8 +2489,8 @@ func file_qport_v1_learner_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_qport_v1_learner_proto_rawDesc), len(file_qport_v1_learner_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   23,
+			NumEnums:      2,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -4,7 +4,8 @@
 // game has to decide. SelectAction and Update do the same work in two plain calls a step.
 //
 // A reply means that the request's effect is stored. A refused request changes nothing, and its
-// status message names the value, the rule and the way out:
+// status message names the value, the rule and the way out. Programs go by the status code, or by
+// the Reason whose name is in the trailing metadata "qport-reason":
 //
 //   INVALID_ARGUMENT     the request breaks a rule written here
 //   NOT_FOUND            there is no such table, or it has just been deleted
@@ -12,6 +13,8 @@
 //                        Other calls: the server has forgotten this client_id (see Stamp)
 //   RESOURCE_EXHAUSTED   the request is past one of the limits written here
 //   UNAUTHENTICATED      the server wants the metadata "authorization: Bearer TOKEN"
+//   DATA_LOSS            the table's file is damaged
+//   INTERNAL             the server failed, and put the table back to what is stored
 //   UNAVAILABLE          the server is away or cannot write to its disk. Wait and send again:
 //                        with a Stamp, that is always safe
 //   CANCELLED            unless the client cancelled: the server is stopping. As UNAVAILABLE

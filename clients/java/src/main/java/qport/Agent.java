@@ -1,6 +1,5 @@
 package qport;
 
-import io.grpc.Status.Code;
 import java.util.HashMap;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
@@ -62,7 +61,6 @@ public final class Agent implements AutoCloseable {
   }
 
   CompletableFuture<String> send(long game, Batch.Step step) {
-    Schema.amount("a reward", step.reward());
     synchronized (stream) {
       stream.checkReady();
       // A lone game's calls each get a request, so that timing cannot change a seeded run.
@@ -77,10 +75,8 @@ public final class Agent implements AutoCloseable {
       if (step.ending() != Ending.NONE) {
         episodes.remove(game);
       } else if (episode.waitingIn != null) {
-        throw new QportException(
-            Code.FAILED_PRECONDITION,
-            "game %d is still waiting for its last action. Wait for it, or use another id.",
-            game);
+        throw QportException.outOfTurn(
+            "game " + game + " still waits for its last action. Wait for it, or use another id.");
       }
       var entry = new Batch.Entry(episode, step, new CompletableFuture<>());
       stream.submit(entry, apart);
@@ -90,8 +86,7 @@ public final class Agent implements AutoCloseable {
 
   private Episode start(long game) {
     if (episodes.size() >= MAX_GAMES) {
-      throw new QportException(
-          Code.RESOURCE_EXHAUSTED,
+      throw QportException.pastLimit(
           "65,536 games are in mid-episode. End or abandon those that are over.");
     }
     Episode episode = new Episode(++lastId);

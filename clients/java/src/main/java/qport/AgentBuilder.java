@@ -1,6 +1,6 @@
 package qport;
 
-import static qport.QportException.invalid;
+import static qport.QportException.badRequest;
 
 import java.time.Duration;
 import java.util.Arrays;
@@ -25,16 +25,22 @@ public final class AgentBuilder {
 
   AgentBuilder(String name) {
     table.setTable(name).setRegisterClient(true);
-    header.setTable(name);
+    header.setTable(name).setRefuseInReply(true);
     label(name);
   }
 
   /** Adds a feature that is a whole number from 0 to count - 1. With none, keys name the states. */
   public AgentBuilder count(String name, int count) {
     if (count < 1) {
-      throw invalid("feature \"%s\" needs a count of at least 1, not %d.", name, count);
+      throw badRequest("feature \"%s\" needs a count of at least 1, not %d.", name, count);
     }
     table.addFeaturesBuilder().setName(name).setCount(count);
+    return this;
+  }
+
+  /** Adds a feature that is a real number, learned from as it is. */
+  public AgentBuilder real(String name) {
+    table.addFeaturesBuilder().setName(name).setReal(true);
     return this;
   }
 
@@ -60,7 +66,7 @@ public final class AgentBuilder {
             .map(learner -> learner.toLowerCase(Locale.ROOT))
             .toList();
     if (!learners.contains(name)) {
-      throw invalid("learner \"%s\" is not one of %s.", name, String.join(", ", learners));
+      throw badRequest("learner \"%s\" is not one of %s.", name, String.join(", ", learners));
     }
     return settings(chosen -> chosen.setAlgorithm(Algorithm.values()[learners.indexOf(name) + 1]));
   }
@@ -78,9 +84,10 @@ public final class AgentBuilder {
     return this;
   }
 
-  /** Makes the agent's random choices repeatable. */
+  /** Makes the random choices of the agent, and of a table that it creates, repeatable. */
   public AgentBuilder seed(long seed) {
     header.setSeed(seed);
+    table.getSettingsBuilder().setSeed(seed);
     return this;
   }
 
@@ -125,16 +132,11 @@ public final class AgentBuilder {
       connection.channel.shutdownNow();
       throw error;
     }
-    OpenTableRequest rejoin = table.clone().setMustExist(true).build();
     header.getRunBuilder().setId(ThreadLocalRandom.current().nextLong());
-    var schema = new Schema(table.getFeaturesList(), table.getActionsList());
-    var stream =
-        new Stream(
-            connection,
-            schema,
-            header.build(),
-            opened.getClientId(),
-            () -> connection.openTable(rejoin).getClientId());
+    var features = table.getFeaturesList().stream().map(each -> each.getName()).toList();
+    var schema = new Schema(features, table.getActionsList());
+    var rejoin = table.clone().setMustExist(true).build();
+    var stream = new Stream(connection, schema, header.build(), opened.getClientId(), rejoin);
     return new Agent(schema, stream, opened);
   }
 

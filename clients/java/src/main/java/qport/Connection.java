@@ -1,7 +1,7 @@
 package qport;
 
 import static java.util.concurrent.TimeUnit.SECONDS;
-import static qport.QportException.invalid;
+import static qport.QportException.badRequest;
 
 import io.grpc.ChannelCredentials;
 import io.grpc.Grpc;
@@ -19,16 +19,22 @@ import java.nio.file.Path;
 import java.security.cert.CertificateException;
 import java.security.cert.CertificateFactory;
 import java.time.Duration;
+import java.util.Map;
 import java.util.regex.Pattern;
 import qport.v1.LearnerServiceGrpc;
 import qport.v1.OpenTableRequest;
 import qport.v1.OpenTableResponse;
+import qport.v1.Reason;
 
 /** A channel to one server, with what every call on it needs. */
 final class Connection {
   private static final Pattern ADDRESS = Pattern.compile("(?i)([\\w.-]+|\\[[\\da-f:.]+]):\\d+");
   private static final Pattern LOOPBACK =
       Pattern.compile("(?i)(localhost|\\[::1]|127(\\.(25[0-5]|2[0-4]\\d|1?\\d?\\d)){3}):\\d+");
+  private static final Map<Reason, String> WAYS_OUT =
+      Map.of(
+          Reason.REASON_TABLE_DIFFERS, " The name is the argument of Agent.builder.",
+          Reason.REASON_SETTING_DIFFERS, " It was given in the builder's settings().");
 
   final String server;
   final long patienceMillis;
@@ -39,15 +45,15 @@ final class Connection {
     this.server = server;
     patienceMillis = Math.max(patience.toMillis(), 1000);
     if (!ADDRESS.matcher(server).matches()) {
-      throw invalid("the server must be HOST:PORT, not \"%s\".", server);
+      throw badRequest("the server must be HOST:PORT, not \"%s\".", server);
     }
     boolean local = LOOPBACK.matcher(server).matches();
     if (ca.isEmpty() && !local) {
-      throw invalid(
+      throw badRequest(
           "%s is not a loopback address, so it takes TLS, but QPORT_CA is not set.", server);
     }
-    if (!token.matches("[ -~]*")) {
-      throw invalid("a token must be printable ASCII.");
+    if (!token.matches("[!-~]*")) {
+      throw badRequest("a token must be ASCII, with no spaces.");
     }
     var headers = new Metadata();
     if (!token.isEmpty()) {
@@ -73,16 +79,14 @@ final class Connection {
           .withDeadlineAfter(30, SECONDS)
           .openTable(request);
     } catch (StatusRuntimeException error) {
-      QportException refusal = QportException.of(error.getStatus());
-      if (refusal.code() != Code.UNAVAILABLE && refusal.code() != Code.DEADLINE_EXCEEDED) {
-        throw refusal;
+      QportException why = QportException.of(error);
+      if (why.code() == Code.UNAVAILABLE && why.reason() == Reason.REASON_UNSPECIFIED) {
+        String help =
+            "no qport server answers at %s. Start one with qport-server, or check QPORT_SERVER."
+                + " For a server with --secure, QPORT_CA must be its invite's ca.pem. (%.200s)";
+        throw QportException.outage(help.formatted(server, why.getMessage()));
       }
-      throw new QportException(
-          Code.UNAVAILABLE,
-          "no qport server answers at %s. Start one with qport-server, or check QPORT_SERVER and"
-              + " QPORT_CA. (%s)",
-          server,
-          refusal.getMessage());
+      throw why.adding(WAYS_OUT.getOrDefault(why.reason(), ""));
     }
   }
 
@@ -93,7 +97,7 @@ final class Connection {
       pem.reset();
       return TlsChannelCredentials.newBuilder().trustManager(pem).build();
     } catch (IOException | CertificateException error) {
-      throw invalid("cannot read a PEM certificate from %s. (%s)", path, error);
+      throw badRequest("cannot read a PEM certificate from %s. (%s)", path, error);
     }
   }
 }

@@ -10,7 +10,7 @@ final class Episode {
   /** The batch that holds its latest call, until that is answered. */
   Batch waitingIn;
 
-  // How it stood after its last reply.
+  // How it stood after the last step that the server took.
   Schema.Seen seen;
   int action;
   double score;

@@ -9,8 +9,9 @@ import qport.Batch.Step;
 /**
  * One of the games, or one of the characters of a game, that share an {@link Agent}.
  *
- * <p>No method blocks. A bad argument throws {@link QportException} at once and changes nothing.
- * Endings need not be waited for: {@link Agent#close} delivers them.
+ * <p>No method blocks. A bad call fails alone, with a {@link QportException}: at once for a wrong
+ * name, and otherwise through its future. Endings need not be waited for: {@link Agent#close}
+ * delivers them, and the agent's next call throws if one was refused.
  */
 public final class Game {
   private final Agent agent;
@@ -38,7 +39,7 @@ public final class Game {
 
   /** Ends the episode, with numbers to chart for the whole of it, such as the damage dealt. */
   public CompletableFuture<Void> end(double reward, Map<String, ? extends Number> figures) {
-    return finish(new Step(agent.schema.blank, reward, Ending.TERMINATED, checked(figures)));
+    return finish(new Step(agent.schema.blank, reward, Ending.TERMINATED, copy(figures)));
   }
 
   /** The episode was cut short, by a time limit say, so its last state keeps its value. */
@@ -49,7 +50,7 @@ public final class Game {
   /** Cuts the episode short, with numbers to chart for the whole of it. */
   public CompletableFuture<Void> truncate(
       State state, double reward, Map<String, ? extends Number> figures) {
-    return finish(new Step(agent.schema.see(state), reward, Ending.TRUNCATED, checked(figures)));
+    return finish(new Step(agent.schema.see(state), reward, Ending.TRUNCATED, copy(figures)));
   }
 
   /** The game broke, so nothing is learned from its last action. */
@@ -61,11 +62,9 @@ public final class Game {
     return agent.send(id, step).thenAccept(ignored -> {});
   }
 
-  private static Map<String, Double> checked(Map<String, ? extends Number> figures) {
+  private static Map<String, Double> copy(Map<String, ? extends Number> figures) {
     Map<String, Double> amounts = new HashMap<>();
-    figures.forEach(
-        (name, value) ->
-            amounts.put(name, Schema.amount("figure \"" + name + "\"", value.doubleValue())));
+    figures.forEach((name, value) -> amounts.put(name, value.doubleValue()));
     return amounts;
   }
 }

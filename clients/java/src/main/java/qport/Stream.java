@@ -2,20 +2,22 @@ package qport;
 
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 
-import io.grpc.Status;
 import io.grpc.Status.Code;
 import io.grpc.stub.StreamObserver;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.HashSet;
 import java.util.List;
+import java.util.Map;
 import java.util.Set;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
 import java.util.concurrent.Executors;
-import java.util.function.LongSupplier;
 import qport.v1.LearnerServiceGrpc;
+import qport.v1.OpenTableRequest;
 import qport.v1.PlayRequest;
 import qport.v1.PlayResponse;
+import qport.v1.Reason;
 
 /** Delivers entries in order and exactly once, over as many Play calls as that takes. */
 final class Stream {
@@ -23,8 +25,6 @@ final class Stream {
   private static final int MAX_WAITING = 131_072;
   private static final long NEAR_NANOS = 2_000_000;
   private static final long TICK_MILLIS = 100;
-  // What a server that stops, or a connection that drops, looks like from here.
-  private static final Set<Code> BROKEN = Set.of(Code.UNAVAILABLE, Code.CANCELLED, Code.OK);
   // Futures complete here, and never on the network's thread, so a game's callback may block.
   private static final Executor WORKERS =
       Executors.newCachedThreadPool(
@@ -39,7 +39,7 @@ final class Stream {
   private final Connection connection;
   private final Schema schema;
   private final PlayRequest header;
-  private final LongSupplier register;
+  private final OpenTableRequest table;
   private final CompletableFuture<Void> finished = new CompletableFuture<>();
   private final Set<Episode> running = new HashSet<>();
 
@@ -47,7 +47,7 @@ final class Stream {
   private final List<Batch> batches = new ArrayList<>();
 
   private StreamObserver<PlayRequest> call;
-  private long clientId;
+  private volatile long clientId; // 0 once the server has forgotten it.
   private long sequence;
   private int written;
   private int waiting;
@@ -58,14 +58,17 @@ final class Stream {
   private boolean paused;
   private boolean closing;
   private QportException failure;
+  // Nobody need wait for an ending, so the next call reports its refusal.
+  private QportException refusedEnding;
 
-  /** The header holds the fields that are read from a call's first message. */
-  Stream(Connection connection, Schema schema, PlayRequest header, long id, LongSupplier register) {
+  /** The header goes with a call's first message, and {@code table} asks for a new client id. */
+  Stream(
+      Connection connection, Schema schema, PlayRequest header, long id, OpenTableRequest table) {
     this.connection = connection;
     this.schema = schema;
     this.header = header;
     this.clientId = id;
-    this.register = register;
+    this.table = table;
     NEXT_TICK.execute(this::tick);
   }
 
@@ -75,15 +78,12 @@ final class Stream {
 
   /** Throws unless the stream can take another entry. */
   synchronized void checkReady() {
-    if (failure != null) {
-      throw failure;
-    }
+    report();
     if (closing) {
-      throw new QportException(Code.FAILED_PRECONDITION, "this agent is closed.");
+      throw QportException.outOfTurn("this agent is closed.");
     }
     if (waiting >= MAX_WAITING) {
-      throw new QportException(
-          Code.RESOURCE_EXHAUSTED,
+      throw QportException.pastLimit(
           "131,072 calls are waiting for the server. Wait for some before making more.");
     }
   }
@@ -108,9 +108,15 @@ final class Stream {
       pump();
     }
     finished.join();
-    if (failure != null) {
+    report();
+  }
+
+  private synchronized void report() {
+    QportException error = failure == null ? refusedEnding : failure;
+    refusedEnding = null;
+    if (error != null) {
       // A copy, because try-with-resources cannot suppress the exception that it is handling.
-      throw new QportException(failure.code(), "%s", failure.getMessage());
+      throw error.adding("");
     }
   }
 
@@ -156,70 +162,73 @@ final class Stream {
     silentMillis = 0;
     near |= System.nanoTime() - batch.sentAtNanos < NEAR_NANOS;
     unseen += reply.getUnseen();
-    int index = 0;
-    for (Batch.Entry entry : batch.entries) {
+    Map<Integer, QportException> errors = new HashMap<>();
+    reply.getRefusalsList().forEach(each -> errors.put(each.getEntry(), new QportException(each)));
+    for (int index = 0; index < batch.entries.size(); index++) {
+      Batch.Entry entry = batch.entries.get(index);
       Episode episode = entry.episode();
-      if (episode.seen == null) {
-        running.add(episode);
-      } else {
-        episode.score += entry.step().reward();
-        episode.steps++;
-      }
-      if (entry.step().ending() != Batch.Ending.NONE) {
-        running.remove(episode);
-      }
       if (episode.waitingIn == batch) {
         episode.waitingIn = null;
       }
-      episode.seen = entry.step().seen();
-      episode.action = reply.getActions(index++);
+      if (entry.step().ending() != Batch.Ending.NONE) {
+        running.remove(episode);
+        refusedEnding = refusedEnding == null ? errors.get(index) : refusedEnding;
+      } else if (!errors.containsKey(index)) {
+        advance(episode, entry.step(), reply.getActions(index));
+      }
     }
-    WORKERS.execute(() -> complete(batch, reply));
+    WORKERS.execute(() -> complete(batch, reply, errors));
     pump();
   }
 
-  private void complete(Batch batch, PlayResponse reply) {
+  private void advance(Episode episode, Batch.Step step, int action) {
+    if (episode.seen == null) {
+      running.add(episode);
+    } else {
+      episode.score += step.reward();
+      episode.steps++;
+    }
+    episode.seen = step.seen();
+    episode.action = action;
+  }
+
+  private void complete(Batch batch, PlayResponse reply, Map<Integer, QportException> errors) {
+    errors.forEach((index, why) -> batch.entries.get(index).action().completeExceptionally(why));
     for (int index = 0; index < batch.entries.size(); index++) {
       batch.entries.get(index).action().complete(schema.actions.get(reply.getActions(index)));
     }
   }
 
-  private synchronized void broke(Status status) {
-    QportException reason = QportException.of(status);
-    lastBreak = reason.getMessage();
-    if (reason.code() == Code.FAILED_PRECONDITION && written > 0 && !batches.get(0).inDoubt) {
-      WORKERS.execute(this::renewId);
-    } else if (BROKEN.contains(reason.code()) || lastBreak.contains("RST_STREAM")) {
+  private synchronized void broke(QportException why) {
+    boolean firstSending = written > 0 && !batches.get(0).inDoubt;
+    if (why.code() == Code.UNAVAILABLE) {
       batches.subList(0, written).forEach(batch -> batch.inDoubt = true);
-      NEXT_TICK.execute(this::retry);
+    } else if (why.reason() == Reason.REASON_CLIENT_FORGOTTEN && firstSending) {
+      clientId = 0;
     } else {
-      stop(reason);
+      stop(why);
     }
+    lastBreak = why.getMessage();
     call = null;
     written = 0;
     paused = true;
     pump();
+    if (!finished.isDone()) {
+      NEXT_TICK.execute(this::retry);
+    }
   }
 
-  private synchronized void retry() {
+  private void retry() {
     connection.channel.resetConnectBackoff();
-    paused = false;
-    pump();
-  }
-
-  private void renewId() {
     try {
-      long id = register.getAsLong();
-      synchronized (this) {
-        clientId = id;
-        retry();
-      }
-    } catch (QportException error) {
-      if (error.code() == Code.UNAVAILABLE && !finished.isDone()) {
-        NEXT_TICK.execute(this::renewId);
-      } else {
-        stop(error);
-      }
+      clientId = clientId == 0 ? connection.openTable(table).getClientId() : clientId;
+    } catch (QportException why) {
+      broke(why);
+      return;
+    }
+    synchronized (this) {
+      paused = false;
+      pump();
     }
   }
 
@@ -229,15 +238,11 @@ final class Stream {
       silentMillis += TICK_MILLIS;
     }
     if (silentMillis > connection.patienceMillis) {
-      var away =
-          new QportException(
-              Code.UNAVAILABLE,
-              "the qport server at %s has been away for %s s. Everything that it answered is"
-                  + " stored. Start it again and open a new agent. (%s)",
-              connection.server,
-              connection.patienceMillis / 1000.0,
-              lastBreak);
-      stop(waiting > 0 ? away : null);
+      String away =
+          "the qport server at %s has been away for %s s. Everything that it answered is stored."
+              + " Start it again and open a new agent. (%s)";
+      String message = away.formatted(connection.server, silentMillis / 1000, lastBreak);
+      stop(waiting > 0 ? QportException.outage(message) : null);
     } else if (!finished.isDone()) {
       NEXT_TICK.execute(this::tick);
     }
@@ -265,12 +270,12 @@ final class Stream {
     // These two can run inside the call that opens the stream, so they leave it first.
     @Override
     public void onError(Throwable error) {
-      WORKERS.execute(() -> broke(Status.fromThrowable(error)));
+      WORKERS.execute(() -> broke(QportException.of(error)));
     }
 
     @Override
     public void onCompleted() {
-      WORKERS.execute(() -> broke(Status.OK.withDescription("it ended the stream")));
+      WORKERS.execute(() -> broke(QportException.outage("it ended the stream")));
     }
   }
 }

@@ -1,0 +1,105 @@
+import { Code, outage, QportError, refused } from "./error.js";
+import type { OpenTableRequest, OpenTableResponse } from "./gen/messages/qport/v1/learner.js";
+import { WebRequest, WebResponse } from "./gen/messages/qport/v1/web.js";
+import type { ConnectionOptions, Transport } from "./transport.js";
+
+const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
+// Browsers log each failed attempt, and slow down a page that makes many.
+const RETRY_MILLISECONDS = 500;
+
+/** The transport of browsers. Each call has a socket of its own. */
+export function connect(options: ConnectionOptions): Transport {
+  const { server = "ws://127.0.0.1:8052/v1", patience = Infinity } = options;
+  const token = options.token?.trim();
+  checkAddress(server);
+  let socket: WebSocket | undefined;
+  let closed = false;
+
+  function dial(answered: (reply: WebResponse) => void, ended: (why: QportError) => void) {
+    const own = new WebSocket(server);
+    let early: Uint8Array<ArrayBuffer>[] | undefined = [];
+    let refusal: QportError | undefined;
+    socket = own;
+    own.binaryType = "arraybuffer";
+    own.onopen = () => {
+      for (const bytes of early ?? []) own.send(bytes);
+      early = undefined;
+    };
+    own.onmessage = ({ data }) => {
+      const reply = WebResponse.decode(new Uint8Array(data));
+      if (!reply.refusal) return answered(reply);
+      refusal = refused(reply.refusal);
+      own.close();
+    };
+    own.onclose = () => {
+      const why = refusal ?? outage(early ? "it cannot be reached" : "it closed the connection");
+      setTimeout(ended, early ? RETRY_MILLISECONDS : 0, why);
+    };
+    return {
+      send(request: WebRequest) {
+        const bytes = WebRequest.encode(
+          early?.length === 0 ? { ...request, token } : request,
+        ).finish();
+        if (early) early.push(bytes);
+        else own.send(bytes);
+      },
+      finish: () => own.close(1000),
+    };
+  }
+
+  function tryOpenTable(openTable: OpenTableRequest): Promise<OpenTableResponse> {
+    return new Promise((resolve, reject) => {
+      const call = dial((reply) => {
+        call.finish();
+        resolve(reply.openTable as OpenTableResponse);
+      }, reject);
+      call.send({ openTable });
+      setTimeout(call.finish, 30_000);
+    });
+  }
+
+  return {
+    server,
+    patience,
+    /** Waits for the server, so that the page may be opened first. */
+    async openTable(request) {
+      const deadline = Date.now() + patience * 1000;
+      for (let attempt = 0; ; attempt++) {
+        try {
+          return await tryOpenTable(request);
+        } catch (error) {
+          if (closed || (error as QportError).code !== Code.UNAVAILABLE) throw error;
+          if (Date.now() > deadline) throw outage(absent(server));
+          if (attempt === 0) console.warn(`qport is waiting: ${absent(server)}`);
+        }
+      }
+    },
+    play(answered, ended) {
+      const { send, finish } = dial((reply) => answered(reply.play ?? {}), ended);
+      return { send: (play) => send({ play }), finish };
+    },
+    close() {
+      closed = true;
+      socket?.close();
+    },
+  };
+}
+
+function checkAddress(server: string): void {
+  const [, scheme, host] = /^(wss?):\/\/([\w.-]+|\[[\da-f:.]+\])(:\d+)?\//i.exec(server) ?? [];
+  if (!host) {
+    throw new QportError(`in a browser the server must be ws://HOST:PORT/v1, not "${server}".`);
+  }
+  if (scheme.toLowerCase() === "ws" && !LOOPBACK.test(host.toLowerCase())) {
+    throw new QportError(`${host} is not a loopback address, so it takes TLS: write wss://.`);
+  }
+}
+
+/** A page is never told why it was turned away, so name every likely cause. */
+function absent(server: string): string {
+  const help = `no qport server answers at ${server}. Start one with qport-server.`;
+  const page = globalThis.location;
+  if (!page || LOOPBACK.test(page.hostname)) return help;
+  const allow = page.hostname ? `, or give the server --allow-origin ${page.origin}` : "";
+  return `${help} It turns away this page's origin: serve the page from localhost${allow}.`;
+}

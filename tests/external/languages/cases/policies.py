@@ -1,0 +1,79 @@
+import json
+
+import pytest
+
+from external.languages.cases.base import Cases
+from external.languages.driver import choose, load
+from qport_api.v1.learner_pb2 import Observation
+from support.playing import ACTIONS, FEATURES, MASKS, observations, play
+
+DRAWS = 200
+
+
+class Policies(Cases):
+    """For a client that plays an exported policy."""
+
+    @pytest.fixture
+    def player(self, connect):
+        """A client with no server: nothing listens on port 0."""
+        return connect("127.0.0.1:0")
+
+    @pytest.fixture
+    def export(self, cli, server, table, tmp_path):
+        def exported(*flags):
+            cli("export", table, *flags, "--output", tmp_path / "export.json", "--overwrite")
+            return (tmp_path / "export.json").read_text("utf-8")
+
+        return exported
+
+    @pytest.mark.parametrize(
+        ("features", "learner"),
+        [(FEATURES, "q-learning"), ({}, "q-learning"), (FEATURES, "policy-gradient")],
+    )
+    def test_a_table_plays_as_the_server_does(
+        self, player, export, server, table, features, learner
+    ):
+        play(table, features, learner=learner)
+        policy = export("--policy")
+        player.run(load(policy))
+        for sample in json.loads(policy)["samples"]:
+            check(player, sample["observation"], sample["legal"], sample["probabilities"])
+
+        player.run(load(export()))
+        for seen in observations(features):
+            for legal in MASKS:
+                check(player, seen, legal, server_policy(server, table, seen, legal))
+
+    def test_a_policy_refuses_what_the_server_would(self, player, export, table):
+        play(table)
+        player.run(load(export("--policy")))
+        fine = {"lane": 0, "speed": 0}
+        for question, named in [
+            (choose(fine, legal=["left", "rihgt"]), "rihgt"),
+            (choose(fine, legal=[]), "legal"),
+            (choose(fine | {"lane": 3}), "lane"),
+            (choose(fine | {"lane": 0.5}), "lane"),
+            (choose({"lane": 0}), "speed"),
+        ]:
+            assert named in player.refusal(question).message
+
+    def test_a_newer_version_or_another_file_is_refused(self, player, export, table):
+        play(table)
+        policy = json.loads(export("--policy"))
+        assert "99" in player.refusal(load(json.dumps(policy | {"version": 99}))).message
+        assert "qport export" in player.refusal(load('{"name": "my-game", "version": 1}')).message
+
+
+def server_policy(server, table, seen, legal):
+    allowed = [ACTIONS.index(action) for action in legal or []]
+    named = {"key": seen} if isinstance(seen, str) else {"features": seen.values()}
+    return server.select(table, Observation(**named, legal_actions=allowed)).probabilities
+
+
+def check(player, seen, legal, probabilities, actions=ACTIONS):
+    """The draws are unseeded, so ask of them only what fails less than once in 10^15 runs."""
+    answer = player.run(choose(seen, DRAWS, **({"legal": legal} if legal else {})))
+    assert answer["probabilities"] == pytest.approx(list(probabilities), abs=1e-9)
+    for action, chance in zip(actions, probabilities, strict=True):
+        share = answer["actions"].count(action) / DRAWS
+        assert share == pytest.approx(chance, abs=0.3 if 0 < chance < 1 else 0)
