@@ -41,7 +41,8 @@ class Policy:
         # Row 0 is all zeros, and stands for every unseen state.
         self._rows: dict[State, int] = {}
         blocks, rows = [np.zeros((1, len(self.actions)))], count(1)
-        for names, cells in file.states(fields["states"], ["values"]):
+        self._network = file.network(fields.get("network")) if file.has_network else None
+        for names, cells in file.states(fields.get("states", []), ["values"]):
             named = names if isinstance(names, list) else zip(*names.T.tolist(), strict=True)
             self._rows.update(zip(named, rows, strict=False))
             blocks.append(cells[:, 0])
@@ -60,13 +61,15 @@ class Policy:
         return dict(zip(self.actions, chances, strict=True))
 
     def values(self, observation: Any) -> dict[str, float]:
-        """Return how the table rated each action here: all zero in a state it never saw."""
+        """Return how the table rated each action here. A state never seen has all zeros."""
         return dict(zip(self.actions, self._look_up(observation), strict=True))
 
     def _look_up(self, observation: Any) -> list[float]:
-        name = self._reader.state(self._reader.observation(observation))
-        values: list[float] = self._values[self._rows.get(name, 0)].tolist()
-        return values
+        seen = self._reader.observation(observation)
+        state = self._reader.state(seen)  # Which also checks it.
+        if self._network:
+            return self._network.values(np.array([seen]))[0].tolist()  # type: ignore[no-any-return]
+        return self._values[self._rows.get(state, 0)].tolist()  # type: ignore[no-any-return]
 
     def _mask(self, legal: Iterable[str] | None) -> list[bool]:
         return self._reader.legal(legal) or self._all_legal

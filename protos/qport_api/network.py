@@ -172,6 +172,11 @@ class Network:
             raise ValueError(f"its unit is {self.unit}, but must be above 0")
 
 
+def far_outside(features: Floats, familiar: Floats) -> Bools:
+    """Whether each of these entries x features leaves the `familiar` lowest and highest values."""
+    return np.asarray(((features < familiar[0]) | (features > familiar[1])).any(axis=1))
+
+
 def hold_length(draw: float) -> int:
     """For how many steps to repeat a random action, given a uniform draw in [0, 1).
 

@@ -2,7 +2,7 @@
 
 import math
 
-from qport_api.v1.learner_pb2 import Algorithm
+from qport_api.v1.learner_pb2 import Algorithm, Settings
 
 # The lowest and highest value of each setting, and the rule in words.
 RANGES = {
@@ -20,3 +20,13 @@ def learner_name(algorithm: Algorithm.ValueType) -> str:
 
 
 ALGORITHMS = {learner_name(algorithm): algorithm for algorithm in Algorithm.values() if algorithm}
+
+
+def carried_over(old: Settings, algorithm: Algorithm.ValueType) -> Settings:
+    """Return what a table that is made from another starts with, where nothing else is asked for.
+
+    Another learner does better with its own rates, so it gets only the discount and the seed.
+    """
+    if algorithm in (0, old.algorithm):
+        return old
+    return Settings(discount=old.discount, seed=old.seed)

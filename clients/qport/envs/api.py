@@ -77,6 +77,7 @@ def evaluate(
     episodes: int = 100,
     figures: Collection[str] = (),
     seed: int | None = None,
+    local: bool = False,
     server: str | None = None,
 ) -> Summary:
     """Play a trained table's policy, without exploring or learning."""
@@ -92,6 +93,7 @@ def evaluate(
         settings=Settings() if seed is None else Settings(seed=seed),
         game=_name(env),
         evaluate=True,
+        local=local,
         server=server,
     )
     return _play(env, config, Tally(episodes), figures)

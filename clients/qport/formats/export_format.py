@@ -12,16 +12,20 @@ from google.protobuf.message import Message
 
 from qport.errors import QportError
 from qport_api.columns import Floats, Ints
+from qport_api.network import Network
 from qport_api.v1 import snapshots_pb2 as pb
 
 Parsed = TypeVar("Parsed", bound=Message)
 
-TABLE, POLICY, VERSION = "qport-table", "qport-policy", 1
+TABLE, POLICY = "qport-table", "qport-policy"
+# A network has a version of its own, so that a reader that knows only states refuses it.
+STATES_VERSION, NETWORK_VERSION = 1, 2
 # The fields of SnapshotHead that each format holds.
 HEAD_FIELDS = {
     TABLE: ("table", "features", "actions", "softmax", "settings", "layers", "counters"),
     POLICY: ("table", "features", "actions", "softmax"),
 }
+_VERSIONS = str(STATES_VERSION), str(NETWORK_VERSION)
 _CHUNK_NUMBERS, _CHUNK_STATES = 65_536, 1_024
 
 
@@ -42,16 +46,19 @@ class Export:
                 f'{path} is not from `qport export`: its "format" is not "{TABLE}" or "{POLICY}". '
                 "Name an exported JSON file."
             )
-        if fields.get("version") not in (VERSION, str(VERSION)):
+        if str(version := fields.get("version")).removesuffix(".0") not in _VERSIONS:
             raise QportError(
-                f"{path} has version {fields.get('version')!r:.60}, and this qport reads version "
-                f"{VERSION}. Upgrade qport, or export the table again."
+                f"{path} has version {version!r:.60}, and this qport reads versions "
+                f"{' and '.join(_VERSIONS)}. Upgrade qport, or export the table again."
             )
         self.format: str = fields["format"]
-        for name in (*HEAD_FIELDS[self.format], "states"):
+        self.has_network = str(version).startswith(str(NETWORK_VERSION))
+        # Only a policy is no use without its network: a table's is worked out from its model.
+        body = "network" if self.has_network and self.format == POLICY else "states"
+        for name in (*HEAD_FIELDS[self.format], body):
             if fields.get(name) is None:
                 raise unreadable(path, f'"{name}" is missing')
-        if not isinstance(fields["states"], list):
+        if not isinstance(fields.get("states", []), list):
             raise unreadable(path, '"states" must be a list')
         self.head = self.parse(pb.SnapshotHead, {n: fields[n] for n in HEAD_FIELDS[self.format]})
 
@@ -61,6 +68,18 @@ class Export:
         except (json_format.ParseError, TypeError) as error:
             reason = "".join(filter(str.isprintable, str(error)[:300]))
             raise unreadable(self.path, reason.rstrip(".")) from None
+
+    def network(self, fields: Any) -> Network:
+        """Check the object that is the file's "network"."""
+        try:
+            with np.errstate(over="ignore"):
+                network = Network.from_json(fields)
+            network.check(features=len(self.head.features), actions=len(self.head.actions))
+        except KeyError as name:
+            raise unreadable(self.path, f'in "network", {name} is missing') from None
+        except (TypeError, ValueError, AttributeError, OverflowError) as error:
+            raise unreadable(self.path, f'"network" is wrong ({error!s:.200})') from None
+        return network
 
     def states(self, items: Iterable[Any], layers: Sequence[str]) -> Iterator[States]:
         """Check the items of "states", and yield them as columns, some at a time."""

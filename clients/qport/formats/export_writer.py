@@ -12,16 +12,25 @@ import polars as pl
 from google.protobuf import json_format
 from google.protobuf.message import Message
 
+from qport.errors import QportError
 from qport.formats.cells import UNSAFE_CELL, text_cell
-from qport.formats.export_format import HEAD_FIELDS, POLICY, TABLE, VERSION, States
-from qport.formats.samples import Samples
+from qport.formats.export_format import (
+    HEAD_FIELDS,
+    NETWORK_VERSION,
+    POLICY,
+    STATES_VERSION,
+    TABLE,
+    States,
+)
+from qport.formats.samples import Samples, network_samples
 from qport_api.best import best_actions
 from qport_api.display import show_bins
+from qport_api.network import Network
+from qport_api.snapshots import VALUES, VISITS, is_count
 from qport_api.v1 import snapshots_pb2 as pb
 from qport_api.v1.learner_pb2 import Feature
 
 Parts = Iterable[pb.SnapshotPart]
-_VALUES, _VISITS = 0, 1
 
 
 def write_table(file: BinaryIO, head: pb.SnapshotHead, parts: Parts) -> int:
@@ -42,11 +51,17 @@ def write_table(file: BinaryIO, head: pb.SnapshotHead, parts: Parts) -> int:
 
 
 def write_policy(file: BinaryIO, head: pb.SnapshotHead, parts: Parts) -> int:
+    if head.HasField("network"):
+        tolerance, answered = network_samples(head)
+        lists = _Lists(file, head, POLICY, ["samples"], tolerance=tolerance)
+        lists.add("samples", b",\n".join(map(_json, answered)))
+        lists.finish()
+        return 0
     lists, samples, count = _Lists(file, head, POLICY, ["states", "samples"]), Samples(head), 0
     for part in parts:
         names, cells = _read(head, part)
         # A state whose values are all zero gives the same answers when it is left out.
-        kept = np.flatnonzero(cells[:, _VALUES].any(axis=1))
+        kept = np.flatnonzero(cells[:, VALUES].any(axis=1))
         states = States(
             [names[n] for n in kept] if isinstance(names, list) else names[kept], cells[kept]
         )
@@ -61,6 +76,11 @@ def write_policy(file: BinaryIO, head: pb.SnapshotHead, parts: Parts) -> int:
 
 
 def write_csv(file: BinaryIO, head: pb.SnapshotHead, parts: Parts) -> int:
+    if head.HasField("network"):
+        raise QportError(
+            f'Table "{head.table}" has a network, and so no states to list as CSV. Name a .json '
+            "or .onnx file, or pass --steps for the steps that it learned from."
+        )
     header = [*([feature.name for feature in head.features] or ["key"]), "best action"]
     header += [f"{kind} of {action}" for kind in ("value", "visits") for action in head.actions]
     line = io.StringIO()
@@ -79,8 +99,8 @@ def write_csv(file: BinaryIO, head: pb.SnapshotHead, parts: Parts) -> int:
                 pl.Series(bins) if feature.count else texts[bins]
                 for feature, texts, bins in zip(head.features, ranges, names.T, strict=True)
             ]
-        values, visits = cells[:, _VALUES], cells[:, _VISITS].astype(np.int64)
-        best = best_actions(values, cells[:, _VISITS])
+        values, visits = cells[:, VALUES], cells[:, VISITS].astype(np.int64)
+        best = best_actions(values, cells[:, VISITS])
         undecided = np.flatnonzero(best.sum(axis=1) != 1)
         columns.append(actions[best.argmax(axis=1)].scatter(undecided, None))
         columns += map(pl.Series, chain(values.T, visits.T))
@@ -93,13 +113,20 @@ def write_csv(file: BinaryIO, head: pb.SnapshotHead, parts: Parts) -> int:
 class _Lists:
     """A JSON object that starts with the head's fields, and goes on with lists, an item a line."""
 
-    def __init__(self, file: BinaryIO, head: pb.SnapshotHead, form: str, names: list[str]) -> None:
+    def __init__(
+        self, file: BinaryIO, head: pb.SnapshotHead, form: str, names: list[str], **more: Any
+    ) -> None:
         known = _as_dict(head)
         known["counters"] = {
-            name: int(value) if not name.endswith("_reward") else value
+            name: int(value) if is_count(name) else value
             for name, value in sorted(head.counters.items())
         }
-        fields = {"format": form, "version": VERSION} | {n: known[n] for n in HEAD_FIELDS[form]}
+        fields = {"format": form, "version": STATES_VERSION} | {
+            n: known[n] for n in HEAD_FIELDS[form]
+        }
+        if head.HasField("network"):
+            network = Network.from_message(head.network).to_json()
+            fields |= {"version": NETWORK_VERSION, "network": network, **more}
         file.write(b"{\n" + b",\n".join(b"%s: %s" % (_json(n), _json(fields[n])) for n in fields))
         self._file, self._unopened, self._closing = file, names, b""
 
@@ -131,7 +158,7 @@ def _state_lines(states: States, layers: Iterable[str]) -> bytes:
     columns = {"state": pl.Series(states.names)}
     for place, name in enumerate(layers):
         layer = states.cells[:, place]
-        columns[name] = pl.Series(layer.astype(np.int64) if place == _VISITS else layer.copy())
+        columns[name] = pl.Series(layer.astype(np.int64) if place == VISITS else layer.copy())
     return pl.DataFrame(columns).write_ndjson().encode()[:-1].replace(b"\n", b",\n")
 
 

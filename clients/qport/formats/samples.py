@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,15 @@ import numpy as np
 from qport.formats.export_format import States
 from qport.schema.observations import State
 from qport_api.features import StateSpace
+from qport_api.network import Network
 from qport_api.policy import probabilities
+from qport_api.snapshots import VALUES
 from qport_api.v1.learner_pb2 import Feature
 from qport_api.v1.snapshots_pb2 import SnapshotHead
 
 _LEARNED_STATES = 3
+# The share of a network's largest value by which 32-bit arithmetic may miss.
+_TOLERANCE = 1e-3
 
 
 class Samples:
@@ -26,7 +31,7 @@ class Samples:
         self._strangers_values = [0.0] * len(head.actions)
 
     def watch(self, states: States) -> None:
-        names, values = states.names, states.cells[:, 0]
+        names, values = states.names, states.cells[:, VALUES]
         for place in range(min(len(names), _LEARNED_STATES - len(self._learned))):
             name = names[place] if isinstance(names, list) else tuple(names[place].tolist())
             self._learned[name] = values[place].tolist()
@@ -39,22 +44,47 @@ class Samples:
     def answered(self) -> Iterator[dict[str, Any]]:
         features, actions = self._head.features, self._head.actions
         for name, values in (self._learned | {self._stranger: self._strangers_values}).items():
-            # The second sample of a state forbids its best action.
-            forbidden = int(np.argmax(values)) if len(actions) > 1 else None
-            for second in (False, True):
-                legal = [not (second and action == forbidden) for action in range(len(actions))]
+            for second, legal in enumerate(_masks(values)):
                 observation: Any = name
                 if not isinstance(name, str):
                     observation = {
-                        feature.name: _end_of_bin(feature, number, top=second)
+                        feature.name: _end_of_bin(feature, number, top=bool(second))
                         for feature, number in zip(features, name, strict=True)
                     }
                 yield {
                     "observation": observation,
-                    "legal": [action for action, ok in zip(actions, legal, strict=True) if ok],
+                    "legal": list(compress(actions, legal)),
                     "state": name,
                     "probabilities": probabilities(values, legal, self._head.softmax),
                 }
+
+
+def network_samples(head: SnapshotHead) -> tuple[float, list[dict[str, Any]]]:
+    """Return how far a reader's values may be off, and samples whose choice that cannot change."""
+    network, names = Network.from_message(head.network), [one.name for one in head.features]
+    observations = np.reshape(head.examples or np.zeros(len(names)), (-1, len(names)))
+    answers = network.values(observations)
+    tolerance = _TOLERANCE * max(network.unit, float(np.abs(answers).max()))
+    samples = []
+    for observation, values in zip(observations.tolist(), answers, strict=True):
+        for allowed in _masks(values.tolist()):
+            best = int(np.where(allowed, values, -np.inf).argmax())
+            legal = np.array(allowed) & (values < values[best] - 2 * tolerance)
+            legal[best] = True
+            sample = {
+                "observation": dict(zip(names, observation, strict=True)),
+                "legal": list(compress(head.actions, legal)),
+                "values": values.tolist(),
+                "probabilities": probabilities(values.tolist(), legal, softmax=False),
+            }
+            samples.append(sample)
+    return tolerance, samples
+
+
+def _masks(values: list[float]) -> list[list[bool]]:
+    """Return one that allows every action, and one that forbids the best if there is another."""
+    forbidden = int(np.argmax(values)) if len(values) > 1 else None
+    return [[True] * len(values), [action != forbidden for action in range(len(values))]]
 
 
 def _end_of_bin(feature: Feature, number: int, *, top: bool) -> float:

@@ -6,7 +6,7 @@ from typing import TypeVar
 from qport.formats.recording import Recording
 from qport.players import exits
 from qport.players.base import BasePlayer
-from qport.players.local.single import LocalPlayer
+from qport.players.local.single import LocalNetworkPlayer, LocalTablePlayer
 from qport.players.local.vector import LocalVectorPlayer
 from qport.players.single import Player
 from qport.players.vector import VectorPlayer
@@ -17,7 +17,8 @@ AnyPlayer = TypeVar("AnyPlayer", bound=BasePlayer)
 
 
 def open_player(session: Session) -> Player:
-    kind = LocalPlayer if session.config.local else WaitingPlayer
+    local = LocalNetworkPlayer if session.has_network else LocalTablePlayer
+    kind = local if session.config.local else WaitingPlayer
     return _started(kind(session))
 
 

@@ -17,7 +17,7 @@ from qport_api.endings import ABANDONED, TERMINATED, TRUNCATED
 class Group:
     """Games that step together, as they stood at their last entry. Each column has a row a game."""
 
-    COLUMNS = ("ids", "running", "observations", "legal", "actions", "scores", "steps")
+    COLUMNS = ("ids", "running", "observations", "legal", "actions", "scores", "steps", "holds")
 
     def __init__(self, first_id: int, size: int) -> None:
         self.first_id, self.whole = first_id, True
@@ -28,6 +28,8 @@ class Group:
         self.actions = np.zeros(size, np.int64)
         self.scores = np.zeros(size)
         self.steps = np.zeros(size, np.int64)
+        # For games that act from a copy of a network: see NetworkReplica.
+        self.holds = np.zeros((size, 2), np.int64)
         # The ids of the games that were dropped in mid-episode.
         self.dropped: list[int] = []
 

@@ -86,6 +86,7 @@ class Session:
             raise
         self.created, self.transitions = opened.created, opened.transitions
         self.settings = settings_from_wire(opened.settings)
+        self.has_network = opened.settings.algorithm == pb.ALGORITHM_NETWORK
 
     def register(self) -> int:
         """Return a new client id, to stamp requests with."""

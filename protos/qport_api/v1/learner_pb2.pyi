@@ -1153,6 +1153,8 @@ class PolicyChanges(_message.Message):
     EPSILON_FIELD_NUMBER: _builtins.int
     SOFTMAX_FIELD_NUMBER: _builtins.int
     MORE_FIELD_NUMBER: _builtins.int
+    NETWORK_FIELD_NUMBER: _builtins.int
+    FAMILIAR_FIELD_NUMBER: _builtins.int
     epsilon: _builtins.float
     """The chance of exploring, where the schedule now stands."""
     softmax: _builtins.bool
@@ -1175,6 +1177,16 @@ class PolicyChanges(_message.Message):
     def visits(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """states x actions: how often each was learned from."""
 
+    @_builtins.property
+    def network(self) -> Global___Network:
+        """The network learner sends this in place of states: at first, and whenever it has changed."""
+
+    @_builtins.property
+    def familiar(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Sent with it: the lowest value of each feature that is like those it learned from, then the
+        highest.
+        """
+
     def __init__(
         self,
         *,
@@ -1185,10 +1197,12 @@ class PolicyChanges(_message.Message):
         epsilon: _builtins.float = ...,
         softmax: _builtins.bool = ...,
         more: _builtins.bool = ...,
+        network: Global___Network | None = ...,
+        familiar: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["network", b"network"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bins", b"bins", "epsilon", b"epsilon", "keys", b"keys", "more", b"more", "softmax", b"softmax", "values", b"values", "visits", b"visits"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bins", b"bins", "epsilon", b"epsilon", "familiar", b"familiar", "keys", b"keys", "more", b"more", "network", b"network", "softmax", b"softmax", "values", b"values", "visits", b"visits"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -88,6 +88,8 @@ class SnapshotHead(_message.Message):
     SOFTMAX_FIELD_NUMBER: _builtins.int
     LAYERS_FIELD_NUMBER: _builtins.int
     COUNTERS_FIELD_NUMBER: _builtins.int
+    NETWORK_FIELD_NUMBER: _builtins.int
+    EXAMPLES_FIELD_NUMBER: _builtins.int
     table: _builtins.str
     softmax: _builtins.bool
     """Actions are drawn from the softmax of the values, not from the best of them."""
@@ -105,6 +107,16 @@ class SnapshotHead(_message.Message):
     def counters(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
         """By name, such as "transitions", and "scheduled" for where the schedules stand."""
 
+    @_builtins.property
+    def network(self) -> _learner_pb2.Network:
+        """The network learner has no states or layers. This is its greedy policy, worked out from its
+        model: ImportTable does not read it.
+        """
+
+    @_builtins.property
+    def examples(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """observations x features: a few that the network learned from, to try a reader on."""
+
     def __init__(
         self,
         *,
@@ -115,10 +127,12 @@ class SnapshotHead(_message.Message):
         softmax: _builtins.bool = ...,
         layers: _abc.Iterable[_builtins.str] | None = ...,
         counters: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        network: _learner_pb2.Network | None = ...,
+        examples: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["network", b"network", "settings", b"settings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "counters", b"counters", "features", b"features", "layers", b"layers", "settings", b"settings", "softmax", b"softmax", "table", b"table"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "counters", b"counters", "examples", b"examples", "features", b"features", "layers", b"layers", "network", b"network", "settings", b"settings", "softmax", b"softmax", "table", b"table"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -6,15 +6,14 @@ from typing import Any, NamedTuple
 from qport_api.columns import Bools, Endings, Floats, Ints
 from qport_api.endings import RUNNING, TERMINATED
 from qport_api.jit import in_place, inlined
+from qport_api.snapshots import VALUES as VALUES
+from qport_api.snapshots import VISITS as VISITS
 from qport_server.learners.counters import SCHEDULED, TRANSITIONS
 from qport_server.learners.episode_rows import OWN
 from qport_server.learners.rng import uniform
 from qport_server.learners.schedules import DISCOUNT, EPSILON, LEARNING_RATE, scheduled
 from qport_server.learners.transitions import NO_ACTION, legal_at
 from qport_server.storage.arrays import Marks, touch
-
-# Every tabular learner has these layers. VALUES is what clients see and the greedy policy follows.
-VALUES, VISITS = 0, 1
 
 
 class Step(NamedTuple):

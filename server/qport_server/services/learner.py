@@ -12,7 +12,7 @@ from qport_server.hosting.catalog import Catalog
 from qport_server.hosting.writer import Host, OpenStream
 from qport_server.services.calls import Call
 from qport_server.steps.decode import read_run
-from qport_server.steps.follow import Follower
+from qport_server.steps.follow import follow
 from qport_server.steps.learn import teach, update
 from qport_server.steps.play import PlayStream
 from qport_server.steps.select import select_action
@@ -85,7 +85,7 @@ class LearnerService:
             return
         host, run = self._catalog[request.table], read_run(request.run, request.evaluate)
         table = await host.run(lambda table: table)
-        follower = Follower(table, greedy=run.evaluation) if request.follow else None
+        follower = follow(table, greedy=run.evaluation) if request.follow else None
 
         def reply(_: Table) -> bytes:
             host.check_current(table)

@@ -9,6 +9,7 @@ from qport_api.v1 import snapshots_pb2 as pb
 from qport_api.v1.learner_pb2 import Run
 from qport_server.learners import counters
 from qport_server.learners.keys import decode_keys
+from qport_server.learners.network import NetworkLearner
 from qport_server.table import history
 from qport_server.table.history import RunLabel
 from qport_server.table.table import Table
@@ -34,13 +35,15 @@ RUN_COLUMNS = {
 # A part takes about a millisecond to make, which is as long as it can delay another table's game.
 _PART_NUMBERS = 65_536
 _PART_KEYS = 1_024
+_EXAMPLES = 6
 
 
 class Snapshot:
+    """A copy of all that a table has learned, which its games no longer change."""
+
     def __init__(self, table: Table, *, states_only: bool = False) -> None:
         # Only its states' names are read later, and those never change.
         self._table = table
-        self._cells: Floats = table.tabular.cells.used.copy()
         self._model = {} if states_only else table.learner.state_dict()
         runs = [] if states_only else table.history.runs()
         self._runs = [(run.label, list(run.figures), run.rows()) for run in runs]
@@ -50,9 +53,15 @@ class Snapshot:
             actions=table.spec.actions,
             settings=table.spec.settings,
             softmax=table.learner.softmax,
-            layers=table.tabular.layer_names,
             counters={name: table.counters[position] for name, position in COUNTERS.items()},
         )
+        if isinstance(learner := table.learner, NetworkLearner):
+            self._cells: Floats = np.zeros((1, 0, 0))
+            self.head.network.CopyFrom(learner.network().to_message())
+            self.head.examples.extend(learner.observations(_EXAMPLES).ravel().tolist())
+        else:
+            self._cells = table.tabular.cells.used.copy()
+            self.head.layers.extend(table.tabular.layer_names)
 
     def parts(self) -> Iterator[bytes]:
         """Yield every SnapshotPart after the head, serialized."""

@@ -1,7 +1,7 @@
 """Builds a table from a snapshot's parts, trusting none of them: people edit these files."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,12 +9,15 @@ from qport_api import checks
 from qport_api.columns import Floats, Ints, Words
 from qport_api.features import show_number
 from qport_api.refusals import Refusal, invalid, listed, past_limit, quoted
-from qport_api.settings import learner_name
+from qport_api.settings import carried_over, learner_name
+from qport_api.snapshots import is_count
 from qport_api.v1 import learner_pb2
 from qport_api.v1 import snapshots_pb2 as pb
 from qport_server.capacity import Capacity
+from qport_server.learners import LEARNERS
 from qport_server.learners.base import LARGEST
 from qport_server.learners.loop import VISITS
+from qport_server.learners.tabular import TabularLearner
 from qport_server.snapshots.export import COUNTERS, RUN_COLUMNS, Snapshot
 from qport_server.steps import decode
 from qport_server.table import history, specs
@@ -24,6 +27,8 @@ _LARGEST_COUNT = 2**53
 
 
 class Builder:
+    """Holds the new table while its parts arrive."""
+
     def __init__(self, head: pb.SnapshotHead, capacity: Capacity) -> None:
         request = learner_pb2.OpenTableRequest(
             table=head.table, features=head.features, actions=head.actions, settings=head.settings
@@ -36,18 +41,19 @@ class Builder:
         for name, value in head.counters.items():
             if name not in COUNTERS:
                 raise invalid(f"There is no counter {quoted(name)}. Leave it out.")
-            for _, fault in _faults(np.array([value]), counts=not name.endswith("_reward")):
-                raise invalid(f"The counter {name} {fault}")
+            if fault := _first_fault(np.array([value]), counts=is_count(name)):
+                raise invalid(f"The counter {name} {fault.rule}")
             table.counters[COUNTERS[name]] = value
 
     def check_fits(self, head: pb.SnapshotHead) -> None:
         """Refuse a head that describes another learner than its settings name."""
-        learner = self._table.tabular
-        if (tuple(head.layers), head.softmax) != (learner.layer_names, learner.softmax):
+        learner = self._table.learner
+        layers = learner.layer_names if isinstance(learner, TabularLearner) else ()
+        if (tuple(head.layers), head.softmax) != (layers, learner.softmax):
             raise invalid(
                 f"The layers are {listed(head.layers)} with softmax {head.softmax}, but the "
                 f"learner {learner_name(self._table.spec.settings.algorithm)} has "
-                f"{listed(learner.layer_names)} with softmax {learner.softmax}. To change the "
+                f"{listed(layers)} with softmax {learner.softmax}. To change the "
                 "learner, import the table as it was exported, then use `qport copy`."
             )
 
@@ -89,13 +95,15 @@ class Builder:
         shape = len(names), len(self._layers), len(actions)
         cells = decode.required("cells", states.cells, int(np.prod(shape)), float).reshape(shape)
         for layer, name in enumerate(self._layers):
-            for (entry, action), fault in _faults(cells[:, layer], counts=layer == VISITS):
+            if fault := _first_fault(cells[:, layer], counts=layer == VISITS):
+                entry, action = fault.place
                 raise invalid(
                     f"In the {name} of state {first + entry:,}, the number for "
-                    f"{quoted(actions[action])} {fault}"
+                    f"{quoted(actions[action])} {fault.rule}"
                 )
         numbers = table.tabular.add_states(names, np.ones(len(names), bool))
-        for entry in np.flatnonzero(numbers != np.arange(first, first + len(names))):
+        if len(repeats := np.flatnonzero(numbers != np.arange(first, first + len(names)))):
+            entry = repeats[0]
             raise invalid(
                 f"State {first + entry:,} is the same as state {numbers[entry]:,}, but each may "
                 "be listed only once. Remove one of them."
@@ -113,7 +121,8 @@ class Builder:
             return decode.Decoder(self._table, keys).observations(keys, present).words
         whole = len(states.bins) - len(states.bins) % len(sizes)
         bins = decode.required("bins", states.bins, whole, np.int64).reshape(-1, len(sizes))
-        for entry, position in np.argwhere(bins >= sizes):
+        if len(outside := np.argwhere(bins >= sizes)):
+            entry, position = outside[0]
             raise invalid(
                 f"State {first + entry:,} has {bins[entry, position]} for the feature "
                 f"{quoted(space.names[position])}, whose values or bins are numbered from "
@@ -123,8 +132,8 @@ class Builder:
 
     def _add_model(self, column: pb.SnapshotColumn) -> None:
         values = np.array(column.values, float)
-        for _, fault in _faults(values, counts=False):
-            raise invalid(f"A number in the model's column {quoted(column.name)} {fault}")
+        if fault := _first_fault(values, counts=False):
+            raise invalid(f"A number in the model's column {quoted(column.name)} {fault.rule}")
         self._model_bytes += column.ByteSize()
         if self._model_bytes > self._table.capacity.table_megabytes * 2**20:
             raise past_limit(
@@ -147,8 +156,9 @@ class Builder:
             ]
         )
         for (name, _), column in zip(columns, rows.T, strict=True):
-            for _, fault in _faults(column, counts=name in ("episodes", "terminated", "abandoned")):
-                raise invalid(f"A number in the {name} of run {label.id} {fault}")
+            counts = name in ("episodes", "terminated", "abandoned")
+            if fault := _first_fault(column, counts=counts):
+                raise invalid(f"A number in the {name} of run {label.id} {fault.rule}")
         ended = rows[:, history.TERMINATED] + rows[:, history.ABANDONED]
         restored = self._table.history.run(label)
         if restored.totals.any():
@@ -163,14 +173,19 @@ class Builder:
 def copy(snapshot: Snapshot, request: pb.CopyTableRequest, capacity: Capacity) -> Table:
     head, old = snapshot.head, snapshot.head.settings
     wanted = learner_pb2.OpenTableRequest(
-        table=request.new_table, actions=head.actions, settings=request.settings, defaults=old
+        table=request.new_table,
+        features=head.features,
+        actions=head.actions,
+        settings=request.settings,
+        defaults=carried_over(old, request.settings.algorithm),
     )
     specs.check_request(wanted)
     other_learner = request.settings.algorithm not in (0, old.algorithm)
     if other_learner:
         if head.softmax:
             raise _cannot_adopt(request.settings.algorithm, "these are preferences, not returns")
-        wanted.defaults.CopyFrom(learner_pb2.Settings(discount=old.discount, seed=old.seed))
+        if not (head.layers and issubclass(LEARNERS[request.settings.algorithm], TabularLearner)):
+            raise _cannot_adopt(request.settings.algorithm, "only one of the two has a network")
         snapshot.keep_layers(VISITS + 1)
     head.table, head.counters["scheduled"] = request.new_table, 0
     head.settings.CopyFrom(specs.new_spec(wanted).settings)
@@ -183,17 +198,24 @@ def copy(snapshot: Snapshot, request: pb.CopyTableRequest, capacity: Capacity) -
 def _cannot_adopt(algorithm: learner_pb2.Algorithm.ValueType, reason: object) -> Refusal:
     return invalid(
         f"The learner {learner_name(algorithm)} cannot go on from this table's values: {reason}. "
-        "Train a new table, or teach one from a recording with `qport learn`."
+        "Use `qport relearn`, which teaches a new table from the steps that this one kept."
     )
 
 
-def _faults(numbers: Floats, *, counts: bool) -> Iterator[tuple[Ints, str]]:
-    """Yield where each number is that no table can hold, and the end of a sentence about it."""
+class _Fault(NamedTuple):
+    place: Ints
+    rule: str  # The end of a sentence.
+
+
+def _first_fault(numbers: Floats, *, counts: bool) -> _Fault | None:
+    """Find a number that no table can hold."""
     if counts:
         wrong = numbers != np.clip(numbers, 0, _LARGEST_COUNT).round()
         rule = f"a whole number from 0 to {_LARGEST_COUNT:,}"
     else:
         wrong = ~(np.abs(numbers) <= LARGEST)
         rule = f"a finite number between -{LARGEST} and {LARGEST}"
-    for at in np.argwhere(wrong):
-        yield at, f"is {show_number(numbers[*at])}, but must be {rule}. Correct it."
+    if not wrong.any():
+        return None
+    at = np.argwhere(wrong)[0]
+    return _Fault(at, f"is {show_number(numbers[*at])}, but must be {rule}. Correct it.")

@@ -1,4 +1,4 @@
-"""Keeps a client's copy of the policy up to date, by sending it the states that changed."""
+"""Keeps a client's copy of the policy up to date, by sending it what changed."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,7 @@ from qport_api.settings import learner_name
 from qport_api.v1 import learner_pb2 as pb
 from qport_server.learners.keys import decode_keys
 from qport_server.learners.loop import VALUES, VISITS
+from qport_server.learners.network import NetworkLearner
 from qport_server.table.table import Table
 
 _BYTES_A_REPLY = 2**20
@@ -16,14 +17,43 @@ _BYTES_A_REPLY = 2**20
 _USUAL_KEY_BYTES = 60
 
 
-class Follower:
+def follow(table: Table, greedy: bool) -> "StateFollower | NetworkFollower":
+    if not greedy and not table.learner.tolerates_staleness:
+        raise invalid(
+            f'Table "{table.name}" uses {learner_name(table.spec.settings.algorithm)}, which '
+            "learns wrongly from actions that a stale policy chose. Play without acting "
+            "locally, or use another learner."
+        )
+    if isinstance(table.learner, NetworkLearner):
+        return NetworkFollower(table, table.learner, greedy)
+    return StateFollower(table, greedy)
+
+
+class NetworkFollower:
+    """Sends the whole network, whenever it has been trained."""
+
+    def __init__(self, table: Table, learner: NetworkLearner, greedy: bool) -> None:
+        self._table, self._learner, self._greedy = table, learner, greedy
+        self._rounds_sent: int | None = None
+
+    def close(self) -> None:
+        pass
+
+    def changes(self) -> bytes:
+        learner = self._learner
+        epsilon = 0.0 if self._greedy else learner.exploration(self._table.epsilon)
+        changes = pb.PolicyChanges(epsilon=epsilon)
+        if learner.rounds != self._rounds_sent:
+            self._rounds_sent = learner.rounds
+            changes.network.CopyFrom(learner.network(exploring=not self._greedy).to_message())
+            changes.familiar.extend(learner.familiar().ravel().tolist())
+        return changes.SerializeToString()
+
+
+class StateFollower:
+    """Sends all the states, then those that change."""
+
     def __init__(self, table: Table, greedy: bool) -> None:
-        if not greedy and not table.learner.tolerates_staleness:
-            raise invalid(
-                f'Table "{table.name}" uses {learner_name(table.spec.settings.algorithm)}, which '
-                "learns wrongly from actions that a stale policy chose. Play without acting "
-                "locally, or use another learner."
-            )
         self._table, self._greedy = table, greedy
         name_bytes = 4 * len(table.spec.features) or _USUAL_KEY_BYTES
         self._state_bytes = name_bytes + 2 * 8 * len(table.spec.actions)

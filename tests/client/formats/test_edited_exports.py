@@ -56,7 +56,7 @@ def test_export_that_another_tool_saved_gives_the_same_table(cli, export, origin
     [
         (["format"], "other", "is not from `qport export`"),
         (["format"], "qport-policy", "holds only a policy"),
-        (["version"], 2, "has version 2"),
+        (["version"], 3, "has version 3"),
         (["actions"], MISSING, '"actions" is missing'),
         (["states"], {}, '"states" must be a list'),
         (["features", 1, "bins", "edges", 0], 7, "each above the last"),

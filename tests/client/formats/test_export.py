@@ -26,6 +26,7 @@ def teach_endings(server, table, cells, **columns):
     list(server.learner.Learn(iter([request])))
 
 
+# An export holds only the latest of the steps that a network draws from, so it has its own test.
 @pytest.mark.parametrize("learner", [name for name in ALGORITHMS if name != "network"])
 def test_imported_table_goes_on_learning_as_the_original_does(cli, export, table, learner):
     rate = {} if learner == "policy-gradient" else {"epsilon": qport.Schedule(1, 0.1, 100)}
@@ -190,5 +191,5 @@ def test_copy_gives_another_learner_the_values_or_says_why_not(cli, export, serv
     for old, new in zip(original["states"], copy["states"], strict=True):
         assert new["values"] == new[copy["layers"][-1]] == old["values"]
     failure = cli("copy", table, f"{table}.3", "--learner", "planner", fails=True)
-    assert "qport learn" in failure.stderr
+    assert "qport relearn" in failure.stderr
     assert refusal(server.summary, f"{table}.3")[0] == "NOT_FOUND"

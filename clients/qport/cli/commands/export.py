@@ -19,7 +19,8 @@ from qport_api.v1.snapshots_pb2_grpc import SnapshotServiceStub
     "--output",
     "-o",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="A .json file, or a .csv file for a spreadsheet.  [default: TABLE.json]",
+    help="A .json file, a .csv file for a spreadsheet, or a network's .onnx file. "
+    "  [default: TABLE.json]",
 )
 @click.option("--policy", is_flag=True, help="Write only what a game needs in order to play.")
 @click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
@@ -36,11 +37,17 @@ def command(
     if policy and as_csv:
         raise QportError(f"A policy is JSON, and {path} is CSV. Rename it, or leave out --policy.")
     write = write_csv if as_csv else write_policy if policy else write_table
-    request = ExportTableRequest(table=table, states_only=policy or as_csv)
+    if path.suffix.lower() == ".onnx":
+        # Imported late, since it is slow to load.
+        from qport.formats.onnx_writer import write_onnx
+
+        write = write_onnx
+    request = ExportTableRequest(table=table, states_only=write is not write_table)
     with Connection(server) as connection, connection.once():
         replies = SnapshotServiceStub(connection.channel).ExportTable(request)
         head = next(replies).part.head
         with whole_file(path, overwrite=overwrite) as file:
             states = write(file, head, (reply.part for reply in replies))
     steps = int(head.counters["transitions"])
-    click.echo(f'Wrote {path}: {states:,} states of "{table}", after {steps:,} steps.', err=True)
+    what = "the network" if head.HasField("network") else f"{states:,} states"
+    click.echo(f'Wrote {path}: {what} of "{table}", after {steps:,} steps.', err=True)

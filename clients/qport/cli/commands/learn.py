@@ -21,8 +21,10 @@ from qport.schema.settings import (
     features_from_wire,
     features_to_wire,
     settings_from_wire,
+    settings_to_wire,
 )
 from qport.training.upload import Upload
+from qport_api.settings import carried_over
 from qport_api.v1.tables_pb2 import GetTableRequest, TableSummary
 
 _GO_ON = "The same command again learns the rest, and no row twice."
@@ -149,13 +151,9 @@ def _describe(table: str, server: str | None, must_exist: bool) -> TableSummary 
 
 
 def _carried_over(model: TableSummary | None, settings: Settings) -> Settings:
-    """Another learner does better with its own rates, so it gets only the discount and the seed."""
     if not model:
         return Settings()
-    old = settings_from_wire(model.settings)
-    if settings.get("learner", old["learner"]) == old["learner"]:
-        return old
-    return Settings(discount=old["discount"], seed=old["seed"])
+    return settings_from_wire(carried_over(model.settings, settings_to_wire(settings).algorithm))
 
 
 def _notes(log: Log) -> Iterable[str]:

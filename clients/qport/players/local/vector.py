@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from qport.players.local.network_replica import NetworkReplica
 from qport.players.local.uploader import Uploader, random_game_id
 from qport.players.local.vector_replica import VectorReplica, bins_of
 from qport.players.vector import Group, VectorPlayer
@@ -25,7 +26,11 @@ class LocalVectorPlayer(VectorPlayer):
         super().__init__(session, sizes, random_game_id())
         self._reader, self._games = session.reader, sum(sizes)
         self._rng = np.random.default_rng(session.seed)
-        self._replica = VectorReplica(self._reader.space, len(self._reader.actions))
+        self._replica: NetworkReplica | VectorReplica = (
+            NetworkReplica()
+            if session.has_network
+            else VectorReplica(self._reader.space, len(self._reader.actions))
+        )
         self._uploader = Uploader(session, self._replica, _serialize, width=max(sizes))
         self._answers: deque[Ints] = deque()
 
@@ -50,13 +55,20 @@ class LocalVectorPlayer(VectorPlayer):
         going_on = ~entries.terminated
         if entries.abandoned is not None:
             going_on &= ~entries.abandoned
-        rows = self._replica.rows_of(self._states(entries, going_on))
+        states = self._states(entries, going_on)
         transitions = group.transitions(entries)
         self._check(entries, going_on, transitions.outcomes)
-        self._answers.append(self._replica.choose(rows, entries.legal, self._rng))
+        replica, legal = self._replica, entries.legal
+        if isinstance(replica, NetworkReplica):
+            seen: Any = np.where(going_on[:, None], entries.observations, 0.0)
+            group.holds[~group.running] = 0
+            self._answers.append(replica.choose_many(seen, legal, group.holds, self._rng))
+        else:
+            seen = replica.rows_of(states)
+            self._answers.append(replica.choose(seen, legal, self._rng))
         if self.session.config.evaluate:
             acting = going_on & ~entries.truncated
-            self.unseen += int(np.count_nonzero(self._replica.unseen(rows) & acting))
+            self.unseen += int(np.count_nonzero(replica.unseen(seen) & acting))
         if len(transitions.actions):
             uploader.queue.append(transitions)
 

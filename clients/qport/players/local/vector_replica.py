@@ -59,9 +59,7 @@ class VectorReplica:
         if len(games := np.flatnonzero(undecided)):
             values = self._values[rows[games]]
             values[exploring[games]] = 0.0
-            reached = chances(values, rows_of(legal, games), self._softmax).cumsum(axis=1)
-            draws = rng.random((len(games), 1)) * reached[:, -1:]
-            actions[games] = (reached > draws).argmax(axis=1)
+            actions[games] = draw_from(values, rows_of(legal, games), self._softmax, rng)
         return actions
 
     def apply(self, changes: PolicyChanges) -> bool:
@@ -116,6 +114,12 @@ def bins_of(observations: Any, space: StateSpace) -> Ints:
             found, valid = np.searchsorted(edges, values, "right"), np.isfinite(values)
         bins[:, position] = found if valid.all() else np.where(valid, found, NO_BIN)
     return bins
+
+
+def draw_from(values: Floats, legal: Bools | None, softmax: bool, rng: np.random.Generator) -> Ints:
+    """Draw each game's action from the learned policy."""
+    reached = chances(values, legal, softmax).cumsum(axis=1)
+    return np.asarray((reached > rng.random((len(values), 1)) * reached[:, -1:]).argmax(axis=1))
 
 
 def chances(values: Floats, legal: Bools | None, softmax: bool) -> Floats:

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from qport_api import limits
 from qport_api.columns import Bools, Endings, Floats, Ints, Words
 from qport_api.jit import in_place, inlined
-from qport_api.network import Network, hold_length
+from qport_api.network import Network, far_outside, hold_length
 from qport_api.policy import choose
 from qport_api.refusals import past_limit
 from qport_api.v1.learner_pb2 import OpenTableRequest, Schedule, Settings
@@ -110,6 +110,13 @@ class NetworkLearner(Learner):
             self._networks[exploring] = self._trainer.network(parameters)
         return self._networks[exploring]
 
+    def exploration(self, epsilon: float) -> float:
+        """Until the first reward there is nothing to be greedy for, so every action is random."""
+        return epsilon if self.rounds or not epsilon else 1.0
+
+    def familiar(self) -> Floats:
+        return self._trainer.scaling.familiar()
+
     def observations(self, most: int) -> Floats:
         """Return a sample of those that it learns from, as entries x features."""
         end = self._replay.end
@@ -157,7 +164,7 @@ class NetworkLearner(Learner):
         return self.network(exploring=exploring).values(features)
 
     def unfamiliar(self, observations: Observations) -> Bools:
-        return self._trainer.scaling.far_outside(observations.features) & observations.present
+        return far_outside(observations.features, self.familiar()) & observations.present
 
     def choose(
         self, observations: Observations, games: Words, epsilon: float | None, draws: Draws
@@ -169,9 +176,9 @@ class NetworkLearner(Learner):
         slots, memory = self._memory.find(games), self._memory.array
         actions = np.zeros(len(values), np.int64)
         seen = values, observations.legal, observations.present
-        # Until the first reward, there is nothing to be greedy for.
-        chance = epsilon if self.rounds else 1.0
-        _explore(seen, (memory.rows, memory.marks, slots), chance, draws, actions)
+        _explore(
+            seen, (memory.rows, memory.marks, slots), self.exploration(epsilon), draws, actions
+        )
         return actions
 
     def state_dict(self) -> dict[str, Floats]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from qport_api.columns import Bools, Floats
+from qport_api.columns import Floats
 from qport_api.network import NOTHING, Inputs
 from qport_api.v1.learner_pb2 import Feature
 from qport_server.learners.base import LARGEST
@@ -63,11 +63,10 @@ class Scaling:
         np.clip(observations.min(axis=0), -LARGEST, self.lowest, out=self.lowest)
         np.clip(observations.max(axis=0), self.highest, LARGEST, out=self.highest)
 
-    def far_outside(self, observations: Floats) -> Bools:
-        """Whether any of an entry's features is outside its range by over a quarter of that."""
+    def familiar(self) -> Floats:
+        """Return 2 x features: the range of each, widened by a quarter at both ends."""
         slack = (self.highest - self.lowest) / 4
-        outside = (observations < self.lowest - slack) | (observations > self.highest + slack)
-        return np.asarray(outside.any(axis=1))
+        return np.array([self.lowest - slack, self.highest + slack])
 
     def fit(self, observations: Floats) -> None:
         """Set the inputs' offsets and scales from a sample, entries x features."""
