@@ -9,12 +9,17 @@ from qport_api.v1.learner_pb2 import Feature
 UNREACHED_EDGE = sys.float_info.max
 
 
+def is_ignored(feature: Feature) -> bool:
+    """Whether it was made to have just one value."""
+    return feature.count == 1 or UNREACHED_EDGE in feature.bins.edges[:1]
+
+
 def show_bins(feature: Feature, start: int, stop: int) -> str:
     """Describe the bins from `start` to just below `stop`: "3", "3..5", "< 0.5" or "[0.5, 2)"."""
     if feature.count:
         return f"{start}..{stop - 1}" if stop - start > 1 else str(start)
     edges = feature.bins.edges
-    if edges[0] == UNREACHED_EDGE:
+    if is_ignored(feature):
         return "any"
     low = _show_edge(feature, start - 1) if start else None
     high = _show_edge(feature, stop - 1) if stop <= len(edges) else None

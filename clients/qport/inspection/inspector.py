@@ -9,14 +9,14 @@ import numpy as np
 
 from qport.errors import QportError
 from qport.inspection.curves import Curves, Selection
-from qport.inspection.filters import read_condition
+from qport.inspection.filters import read_conditions
 from qport.rpc.connection import Connection
 from qport.schema.settings import features_from_wire, settings_as_json, settings_from_wire
-from qport_api.best import best_actions
-from qport_api.display import show_bins
-from qport_api.policy import probabilities
+from qport_api.best import best_actions, softmax, tried_values
+from qport_api.columns import Floats
+from qport_api.display import is_ignored, show_bins
 from qport_api.v1 import tables_pb2 as pb
-from qport_api.v1.learner_pb2 import Feature
+from qport_api.v1.learner_pb2 import ALGORITHM_NETWORK, Feature
 
 Json = dict[str, Any]
 
@@ -38,11 +38,18 @@ class Inspector:
 
     def table(self, name: str) -> Json:
         table = self._get(name)
+        kinds = features_from_wire(table.features)
         return _summary(table) | {
-            "features": features_from_wire(table.features),
+            "features": {name: "float" if kind is float else kind for name, kind in kinds.items()},
             "actions": list(table.actions),
             "runs": list(map(_run, self._runs(name))),
         }
+
+    def importance(self, name: str) -> dict[str, float]:
+        """Return each feature's share, the largest first. Ignored features are left out."""
+        shares = self._stub.WeighFeatures(pb.WeighFeaturesRequest(table=name)).shares
+        pairs = sorted(zip(self._get(name).features, shares, strict=True), key=lambda one: -one[1])
+        return {feature.name: share for feature, share in pairs if not is_ignored(feature)}
 
     def findings(self, name: str) -> list[Json]:
         return [
@@ -55,7 +62,7 @@ class Inspector:
     ) -> Json:
         """With no `order`, give the most visited, or all in the features' order if they fit."""
         table = self._get(name)
-        spans = [read_condition(table.features, condition) for condition in where]
+        spans = read_conditions(table.features, where)
         reply = self._stub.ListStates(
             pb.ListStatesRequest(
                 table=name,
@@ -65,15 +72,10 @@ class Inspector:
                 limit=limit,
             )
         )
-        values, visits = (
-            np.reshape(column, (-1, len(table.actions))).tolist()
-            for column in (reply.values, reply.visits)
-        )
-        places = list(reply.keys) or np.reshape(reply.bins, (-1, len(table.features) or 1)).tolist()
-        rows = list(zip(places, values, visits, strict=True))
-        if not order and len(rows) == reply.matching:
-            rows.sort()
-        return {"matching": reply.matching, "listed": [_state(table, *row) for row in rows]}
+        listed = _observations(table, reply) if _is_network(table) else _states(table, reply)
+        if not order and len(listed) == reply.matching:
+            listed.sort(key=lambda row: row[0])
+        return {"matching": reply.matching, "listed": [state for _, state in listed]}
 
     def policy_map(self, name: str, axes: Sequence[str], where: Sequence[str]) -> Json:
         """Each grid is a list of rows along the last axis, with None in an unvisited square.
@@ -85,10 +87,10 @@ class Inspector:
         if unknown := [axis for axis in axes if axis not in names]:
             raise QportError(f'Table "{name}" has no feature {unknown[0]!r}. Pick another.')
         positions = [names.index(axis) for axis in axes]
-        spans = [read_condition(table.features, condition) for condition in where]
+        spans = read_conditions(table.features, where)
         reply = self._stub.MapPolicy(pb.MapPolicyRequest(table=name, axes=positions, spans=spans))
         labels = [
-            [show_bins(table.features[position], *span) for span in pairwise(axis.bounds)]
+            _labels(table.features[position], axis)
             for position, axis in zip(positions, reply.axes, strict=True)
         ]
         shape = len(labels[1]) if len(labels) > 1 else 1, len(labels[0])
@@ -101,7 +103,10 @@ class Inspector:
             for name, has in shown.items()
         }
         grids["best"] = [[np.flatnonzero(flags).tolist() or None for flags in row] for row in best]
-        return {"labels": labels} | grids
+        if table.preferences:
+            grids["probabilities"] = np.reshape(reply.probabilities, best.shape).round(4).tolist()
+        merged = [int(np.diff(axis.bounds).max(initial=1)) for axis in reply.axes]
+        return {"labels": labels, "bins_per_square": merged} | grids
 
     def curves(self, name: str, selection: Selection) -> Curves:
         numbers = selection.numbers(name, self._runs(name))
@@ -115,13 +120,18 @@ class Inspector:
         return self._stub.ListRuns(pb.ListRunsRequest(table=name)).runs
 
 
+def _is_network(table: pb.TableSummary) -> bool:
+    return table.settings.algorithm == ALGORITHM_NETWORK
+
+
 def _summary(table: pb.TableSummary) -> Json:
     return {
         "table": table.name,
         "settings": settings_as_json(settings_from_wire(table.settings)),
         "preferences": table.preferences,
         "steps": table.transitions,
-        "states": table.states,
+        "states": None if _is_network(table) else table.states,
+        "td_error": table.td_error if table.HasField("td_error") else None,
         "episodes": table.episodes,
         "recent_score": table.recent_score if table.recent_episodes else None,
         "recent_episodes": table.recent_episodes,
@@ -152,24 +162,50 @@ def _run(run: pb.RunSummary) -> Json:
     }
 
 
-def _state(
-    table: pb.TableSummary, place: str | list[int], values: list[float], visits: list[float]
-) -> Json:
-    def by_action(numbers: Sequence[float]) -> Json:
-        return dict(zip(table.actions, numbers, strict=True))
+def _labels(feature: Feature, axis: pb.MapPolicyResponse.Axis) -> list[str]:
+    if feature.real:
+        feature = Feature(bins=Feature.Bins(edges=axis.edges))
+    return [show_bins(feature, *span) for span in pairwise(axis.bounds)]
 
-    best = best_actions(np.array(values), np.array(visits))
-    state: Json = {"key": place} if isinstance(place, str) else _bins(table.features, place)
-    state |= {
-        "values": by_action(values),
-        "visits": by_action(list(map(int, visits))),
-        "best": list(compress(table.actions, best)),
+
+def _states(table: pb.TableSummary, reply: pb.ListStatesResponse) -> list[tuple[Any, Json]]:
+    """Return each state after what to sort it by."""
+    places = list(reply.keys) or np.reshape(reply.bins, (-1, len(table.features) or 1)).tolist()
+    columns = np.reshape([reply.values, reply.visits], (2, -1, len(table.actions)))
+    listed = []
+    for place, values, visits in zip(places, *columns, strict=True):
+        state: Json = {"key": place} if isinstance(place, str) else _bins(table.features, place)
+        state |= _values(table, values, visits) | {"visits": _by_action(table, visits.astype(int))}
+        listed.append((place, state))
+    return listed
+
+
+def _observations(table: pb.TableSummary, reply: pb.ListStatesResponse) -> list[tuple[Any, Json]]:
+    """The same, for a network."""
+    names = [feature.name for feature in table.features]
+    places = np.reshape(reply.features, (-1, len(names))).tolist()
+    columns = np.reshape([reply.values, reply.legal], (2, -1, len(table.actions)))
+    listed = []
+    for place, values, legal in zip(places, *columns, strict=True):
+        numbers = dict(zip(names, place, strict=True))
+        state = {"features": numbers, "ranges": {name: f"{numbers[name]:.5g}" for name in names}}
+        listed.append((place, state | _values(table, values, legal)))
+    return listed
+
+
+def _values(table: pb.TableSummary, values: Floats, visits: Floats) -> Json:
+    known = {
+        "values": _by_action(table, values),
+        "valued": list(compress(table.actions, visits)),
+        "best": list(compress(table.actions, best_actions(values, visits))),
     }
     if table.preferences:
-        tried = [count > 0 for count in visits]
-        chances = probabilities(values, tried, softmax=True) if any(tried) else [0.0] * len(tried)
-        state["probabilities"] = by_action(chances)
-    return state
+        known["probabilities"] = _by_action(table, softmax(tried_values(values, visits)))
+    return known
+
+
+def _by_action(table: pb.TableSummary, numbers: Floats) -> Json:
+    return dict(zip(table.actions, numbers.tolist(), strict=True))
 
 
 def _bins(features: Sequence[Feature], bins: list[int]) -> Json:

@@ -15,7 +15,7 @@ from qport_api.features import show_number
 
 _LATEST_RUNS = _LISTED_CLIENTS = 6
 _LISTED_NAMES = 24
-_ACTION_COLUMNS = 10
+_ACTION_COLUMNS = _LISTED_SHARES = 10
 
 
 def print_tables(tables: Sequence[Json]) -> None:
@@ -101,7 +101,7 @@ def _tables(tables: Sequence[Json], *, with_learner: bool) -> Table:
         grid.add_row(
             table["table"],
             *([table["settings"]["learner"]] if with_learner else []),
-            *(f"{table[count]:,}" for count in counted),
+            *("-" if table[count] is None else f"{table[count]:,}" for count in counted),
             _number(table["recent_score"]),
             f"{len(table['clients']):,}",
         )
@@ -117,20 +117,26 @@ def _facts(table: Json) -> Table:
         for client in table["clients"]
     ]
     score = f"{_number(table['recent_score'])}, over the last {table['recent_episodes']:,} episodes"
+    size = f"TD error {_number(table['td_error'])}"
+    if table["states"] is not None:
+        size = f"{table['states']:,} states"
     facts = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     facts.add_row("table", Text(table["table"], "bold"))
     facts.add_row("learner", f"{learner}: {', '.join(settings)}")
     facts.add_row("features", _some(features) or "none: keys name the states")
+    if len(table["importance"]) > 1 and any(table["importance"].values()):
+        shares = [f"{name} {share:.0%}" for name, share in table["importance"].items()]
+        facts.add_row("importance", _some(shares, _LISTED_SHARES))
     facts.add_row("actions", _some(table["actions"]))
-    facts.add_row(
-        "learned", "{steps:,} steps, {episodes:,} episodes, {states:,} states".format(**table)
-    )
+    facts.add_row("learned", "{steps:,} steps, {episodes:,} episodes, ".format(**table) + size)
     facts.add_row("score", score if table["recent_episodes"] else "no episode has ended")
     facts.add_row("clients", _some(clients, _LISTED_CLIENTS, "\n") or "none")
     return facts
 
 
-def _kind(kind: int | Sequence[float]) -> str:
+def _kind(kind: str | int | Sequence[float]) -> str:
+    if isinstance(kind, str):
+        return kind
     if isinstance(kind, int):
         return f"0..{kind - 1}"
     if kind[0] == UNREACHED_EDGE:
@@ -179,8 +185,9 @@ def _states_laid_out(table: Json, by_feature: bool, leading: int | None) -> Tabl
     """Show the values of the `leading` actions, or with None, a column for every action."""
     places = list(table["features"]) if by_feature else []
     actions = {None: table["actions"], 1: ["value"], 3: ["best values"]}[leading]
+    counts = [] if table["states"] is None else ["visits"]
     grid = _grid(
-        [*(places or ["state" if table["features"] else "key"]), "best"], [*actions, "visits"]
+        [*(places or ["state" if table["features"] else "key"]), "best"], [*actions, *counts]
     )
     for state in table["listed"]:
         if "key" in state:
@@ -188,8 +195,8 @@ def _states_laid_out(table: Json, by_feature: bool, leading: int | None) -> Tabl
         elif places:
             place = list(state["ranges"].values())
         else:
-            place = [", ".join(f"{name} {span}" for name, span in state["ranges"].items())]
-        tried = {name: value for name, value in state["values"].items() if state["visits"][name]}
+            place = [_some([f"{name} {span}" for name, span in state["ranges"].items()])]
+        tried = {name: state["values"][name] for name in state["valued"]}
         if leading == 1:
             values = [Text(_number(max(tried.values(), default=None)))]
         elif leading is None:
@@ -203,18 +210,23 @@ def _states_laid_out(table: Json, by_feature: bool, leading: int | None) -> Tabl
         best = _some(state["best"], 3) or "-"
         if table["preferences"] and tried:
             best += f" {state['probabilities'][state['best'][0]]:.0%}"
-        grid.add_row(*place, Text(best, "green"), *values, f"{sum(state['visits'].values()):,}")
+        visits = [f"{sum(state[count].values()):,}" for count in counts]
+        grid.add_row(*place, Text(best, "green"), *values, *visits)
     return grid
 
 
 def _notes(table: Json) -> Iterable[str]:
     listed, matching = table["listed"], table["matching"]
+    network = table["states"] is None
     if not matching:
-        yield "No state matches." if table["states"] else "It has met no state yet."
+        met = table["steps"] if network else table["states"]
+        yield "No state matches." if met else "It has met no state yet."
     elif len(listed) < matching:
         narrow = "--where" if table["features"] else "--key"
-        yield f"{len(listed):,} of {matching:,} states. For others: {narrow}, --sort, --limit."
+        states = "sampled observations" if network else "states"
+        yield f"{len(listed):,} of {matching:,} {states}. For others: {narrow}, --sort, --limit."
     if listed and table["preferences"]:
         yield "The values are preferences: the policy draws each action from their softmax."
-    if any(0 in state["visits"].values() for state in listed):
-        yield "An action that was never tried in a state has no value, and is not named as best."
+    if any(len(state["valued"]) < len(table["actions"]) for state in listed):
+        why = "illegal" if network else "never tried"
+        yield f"An action that was {why} in a state has no value, and is not named as best."

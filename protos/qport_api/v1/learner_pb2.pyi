@@ -994,7 +994,9 @@ class PlayResponse(_message.Message):
     UNSEEN_FIELD_NUMBER: _builtins.int
     REFUSALS_FIELD_NUMBER: _builtins.int
     unseen: _builtins.int
-    """In an evaluation, how many of these actions were chosen in a state never learned from."""
+    """In an evaluation, how many of these actions were chosen in a state never learned from, or by a
+    network, from a number far outside the range that it learned from.
+    """
     @_builtins.property
     def actions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """One per entry of the request. The action of a game that has just ended is to be ignored."""

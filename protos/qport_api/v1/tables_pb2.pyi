@@ -56,12 +56,13 @@ class TableSummary(_message.Message):
     CLIENTS_FIELD_NUMBER: _builtins.int
     RECENT_SCORE_FIELD_NUMBER: _builtins.int
     RECENT_EPISODES_FIELD_NUMBER: _builtins.int
+    TD_ERROR_FIELD_NUMBER: _builtins.int
     PREFERENCES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     transitions: _builtins.int
     """Transitions learned from."""
     states: _builtins.int
-    """States met in training."""
+    """States met in training, or 0 for a network."""
     episodes: _builtins.int
     """Training episodes that were terminated or truncated."""
     recent_score: _builtins.float
@@ -70,6 +71,10 @@ class TableSummary(_message.Message):
     them. ListTables gives both only on request.
     """
     recent_episodes: _builtins.int
+    td_error: _builtins.float
+    """A network's: the mean size of its recent TD errors, in the game's rewards. It is given whenever
+    the score is.
+    """
     preferences: _builtins.bool
     """The values are preferences, whose softmax is the policy, and not estimated returns."""
     @_builtins.property
@@ -97,13 +102,16 @@ class TableSummary(_message.Message):
         clients: _abc.Iterable[Global___Client] | None = ...,
         recent_score: _builtins.float = ...,
         recent_episodes: _builtins.int = ...,
+        td_error: _builtins.float | None = ...,
         preferences: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_td_error", b"_td_error", "settings", b"settings", "td_error", b"td_error"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "clients", b"clients", "episodes", b"episodes", "features", b"features", "name", b"name", "preferences", b"preferences", "recent_episodes", b"recent_episodes", "recent_score", b"recent_score", "settings", b"settings", "states", b"states", "transitions", b"transitions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_td_error", b"_td_error", "actions", b"actions", "clients", b"clients", "episodes", b"episodes", "features", b"features", "name", b"name", "preferences", b"preferences", "recent_episodes", b"recent_episodes", "recent_score", b"recent_score", "settings", b"settings", "states", b"states", "td_error", b"td_error", "transitions", b"transitions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__td_error: _TypeAlias = _typing.Literal["td_error"]  # noqa: Y015
+    _WhichOneofArgType__td_error: _TypeAlias = _typing.Literal["_td_error", b"_td_error"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__td_error) -> _WhichOneofReturnType__td_error | None: ...
 
 Global___TableSummary: _TypeAlias = TableSummary  # noqa: Y015
 
@@ -425,23 +433,37 @@ class BinSpan(_message.Message):
     FEATURE_FIELD_NUMBER: _builtins.int
     START_FIELD_NUMBER: _builtins.int
     STOP_FIELD_NUMBER: _builtins.int
+    LOWEST_FIELD_NUMBER: _builtins.int
+    HIGHEST_FIELD_NUMBER: _builtins.int
     feature: _builtins.int
     """The feature's position in the table."""
     start: _builtins.int
     """The first bin, and the one after the last."""
     stop: _builtins.int
+    lowest: _builtins.float
+    """For a real feature, in their place: the lowest and the highest number to keep, if any."""
+    highest: _builtins.float
     def __init__(
         self,
         *,
         feature: _builtins.int = ...,
         start: _builtins.int = ...,
         stop: _builtins.int = ...,
+        lowest: _builtins.float | None = ...,
+        highest: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_highest", b"_highest", "_lowest", b"_lowest", "highest", b"highest", "lowest", b"lowest"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["feature", b"feature", "start", b"start", "stop", b"stop"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_highest", b"_highest", "_lowest", b"_lowest", "feature", b"feature", "highest", b"highest", "lowest", b"lowest", "start", b"start", "stop", b"stop"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__highest: _TypeAlias = _typing.Literal["highest"]  # noqa: Y015
+    _WhichOneofArgType__highest: _TypeAlias = _typing.Literal["_highest", b"_highest"]  # noqa: Y015
+    _WhichOneofReturnType__lowest: _TypeAlias = _typing.Literal["lowest"]  # noqa: Y015
+    _WhichOneofArgType__lowest: _TypeAlias = _typing.Literal["_lowest", b"_lowest"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__highest) -> _WhichOneofReturnType__highest | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__lowest) -> _WhichOneofReturnType__lowest | None: ...
 
 Global___BinSpan: _TypeAlias = BinSpan  # noqa: Y015
 
@@ -496,6 +518,8 @@ class ListStatesResponse(_message.Message):
     KEYS_FIELD_NUMBER: _builtins.int
     VALUES_FIELD_NUMBER: _builtins.int
     VISITS_FIELD_NUMBER: _builtins.int
+    FEATURES_FIELD_NUMBER: _builtins.int
+    LEGAL_FIELD_NUMBER: _builtins.int
     matching: _builtins.int
     """How many states match, sent or not."""
     @_builtins.property
@@ -508,6 +532,14 @@ class ListStatesResponse(_message.Message):
     def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
     @_builtins.property
     def visits(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def features(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """A network's, in place of bins and visits: the numbers as the game sent them, and a flag for
+        each action. Equal observations are listed once.
+        """
+
+    @_builtins.property
+    def legal(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]: ...
     def __init__(
         self,
         *,
@@ -516,10 +548,12 @@ class ListStatesResponse(_message.Message):
         keys: _abc.Iterable[_builtins.str] | None = ...,
         values: _abc.Iterable[_builtins.float] | None = ...,
         visits: _abc.Iterable[_builtins.float] | None = ...,
+        features: _abc.Iterable[_builtins.float] | None = ...,
+        legal: _abc.Iterable[_builtins.bool] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bins", b"bins", "keys", b"keys", "matching", b"matching", "values", b"values", "visits", b"visits"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bins", b"bins", "features", b"features", "keys", b"keys", "legal", b"legal", "matching", b"matching", "values", b"values", "visits", b"visits"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -573,18 +607,24 @@ class MapPolicyResponse(_message.Message):
         DESCRIPTOR: _descriptor.Descriptor
 
         BOUNDS_FIELD_NUMBER: _builtins.int
+        EDGES_FIELD_NUMBER: _builtins.int
         @_builtins.property
         def bounds(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
             """Square N spans the bins from bounds[N] to just below bounds[N + 1]."""
+
+        @_builtins.property
+        def edges(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+            """For a real feature: the edges of the bins that it was cut into for this map."""
 
         def __init__(
             self,
             *,
             bounds: _abc.Iterable[_builtins.int] | None = ...,
+            edges: _abc.Iterable[_builtins.float] | None = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["bounds", b"bounds"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["bounds", b"bounds", "edges", b"edges"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -594,6 +634,7 @@ class MapPolicyResponse(_message.Message):
     ACTIONS_FIELD_NUMBER: _builtins.int
     SHARES_FIELD_NUMBER: _builtins.int
     BEST_FIELD_NUMBER: _builtins.int
+    PROBABILITIES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def axes(self) -> _containers.RepeatedCompositeFieldContainer[Global___MapPolicyResponse.Axis]: ...
     @_builtins.property
@@ -616,6 +657,10 @@ class MapPolicyResponse(_message.Message):
     def best(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bool]:
         """For each square, a flag for each action: whether it has that share. Several flags are a tie."""
 
+    @_builtins.property
+    def probabilities(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Where the values are preferences: for each square, the mean probability of each action."""
+
     def __init__(
         self,
         *,
@@ -625,14 +670,60 @@ class MapPolicyResponse(_message.Message):
         actions: _abc.Iterable[_builtins.int] | None = ...,
         shares: _abc.Iterable[_builtins.float] | None = ...,
         best: _abc.Iterable[_builtins.bool] | None = ...,
+        probabilities: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "axes", b"axes", "best", b"best", "shares", b"shares", "values", b"values", "visits", b"visits"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "axes", b"axes", "best", b"best", "probabilities", b"probabilities", "shares", b"shares", "values", b"values", "visits", b"visits"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___MapPolicyResponse: _TypeAlias = MapPolicyResponse  # noqa: Y015
+
+@_typing.final
+class WeighFeaturesRequest(_message.Message):
+    """Names a table."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TABLE_FIELD_NUMBER: _builtins.int
+    table: _builtins.str
+    def __init__(
+        self,
+        *,
+        table: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["table", b"table"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WeighFeaturesRequest: _TypeAlias = WeighFeaturesRequest  # noqa: Y015
+
+@_typing.final
+class WeighFeaturesResponse(_message.Message):
+    """What the table expects to lose if one feature is taken from another state."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SHARES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def shares(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """For each feature, its share of all such losses. All are 0 if no choice depends on any feature."""
+
+    def __init__(
+        self,
+        *,
+        shares: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["shares", b"shares"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WeighFeaturesResponse: _TypeAlias = WeighFeaturesResponse  # noqa: Y015
 
 @_typing.final
 class DiagnoseRequest(_message.Message):

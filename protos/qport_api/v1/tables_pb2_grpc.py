@@ -28,6 +28,9 @@ if _version_not_supported:
 class TableServiceStub:
     """Lists, describes and deletes tables. ListStates, MapPolicy and Diagnose read a table a slice at
     a time, so games play on meanwhile, and the reply may mix older and newer values.
+
+    A network has no states. A sample of up to 10,000 of the observations that it learns from stands
+    in for them, each with one visit, and with its legal actions as those that were tried.
     """
 
     def __init__(self, channel):
@@ -66,6 +69,11 @@ class TableServiceStub:
                 request_serializer=qport_dot_v1_dot_tables__pb2.MapPolicyRequest.SerializeToString,
                 response_deserializer=qport_dot_v1_dot_tables__pb2.MapPolicyResponse.FromString,
                 _registered_method=True)
+        self.WeighFeatures = channel.unary_unary(
+                '/qport.v1.TableService/WeighFeatures',
+                request_serializer=qport_dot_v1_dot_tables__pb2.WeighFeaturesRequest.SerializeToString,
+                response_deserializer=qport_dot_v1_dot_tables__pb2.WeighFeaturesResponse.FromString,
+                _registered_method=True)
         self.Diagnose = channel.unary_unary(
                 '/qport.v1.TableService/Diagnose',
                 request_serializer=qport_dot_v1_dot_tables__pb2.DiagnoseRequest.SerializeToString,
@@ -81,6 +89,9 @@ class TableServiceStub:
 class TableServiceServicer:
     """Lists, describes and deletes tables. ListStates, MapPolicy and Diagnose read a table a slice at
     a time, so games play on meanwhile, and the reply may mix older and newer values.
+
+    A network has no states. A sample of up to 10,000 of the observations that it learns from stands
+    in for them, each with one visit, and with its legal actions as those that were tried.
     """
 
     def ListTables(self, request, context):
@@ -120,6 +131,13 @@ class TableServiceServicer:
 
     def MapPolicy(self, request, context):
         """Sums up the policy and its values over one or two features.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def WeighFeatures(self, request, context):
+        """Measures how much the best action depends on each feature.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -172,6 +190,11 @@ def add_TableServiceServicer_to_server(servicer, server):
                     request_deserializer=qport_dot_v1_dot_tables__pb2.MapPolicyRequest.FromString,
                     response_serializer=qport_dot_v1_dot_tables__pb2.MapPolicyResponse.SerializeToString,
             ),
+            'WeighFeatures': grpc.unary_unary_rpc_method_handler(
+                    servicer.WeighFeatures,
+                    request_deserializer=qport_dot_v1_dot_tables__pb2.WeighFeaturesRequest.FromString,
+                    response_serializer=qport_dot_v1_dot_tables__pb2.WeighFeaturesResponse.SerializeToString,
+            ),
             'Diagnose': grpc.unary_unary_rpc_method_handler(
                     servicer.Diagnose,
                     request_deserializer=qport_dot_v1_dot_tables__pb2.DiagnoseRequest.FromString,
@@ -193,6 +216,9 @@ def add_TableServiceServicer_to_server(servicer, server):
 class TableService:
     """Lists, describes and deletes tables. ListStates, MapPolicy and Diagnose read a table a slice at
     a time, so games play on meanwhile, and the reply may mix older and newer values.
+
+    A network has no states. A sample of up to 10,000 of the observations that it learns from stands
+    in for them, each with one visit, and with its legal actions as those that were tried.
     """
 
     @staticmethod
@@ -347,6 +373,33 @@ class TableService:
             '/qport.v1.TableService/MapPolicy',
             qport_dot_v1_dot_tables__pb2.MapPolicyRequest.SerializeToString,
             qport_dot_v1_dot_tables__pb2.MapPolicyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WeighFeatures(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/qport.v1.TableService/WeighFeatures',
+            qport_dot_v1_dot_tables__pb2.WeighFeaturesRequest.SerializeToString,
+            qport_dot_v1_dot_tables__pb2.WeighFeaturesResponse.FromString,
             options,
             channel_credentials,
             insecure,

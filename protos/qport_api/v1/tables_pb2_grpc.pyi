@@ -29,6 +29,9 @@ GRPC_VERSION: str
 class TableServiceStub:
     """Lists, describes and deletes tables. ListStates, MapPolicy and Diagnose read a table a slice at
     a time, so games play on meanwhile, and the reply may mix older and newer values.
+
+    A network has no states. A sample of up to 10,000 of the observations that it learns from stands
+    in for them, each with one visit, and with its legal actions as those that were tried.
     """
 
     @_typing.overload
@@ -47,6 +50,8 @@ class TableServiceStub:
     """Lists the first few states that match, with their values."""
     MapPolicy: _grpc.UnaryUnaryMultiCallable[_tables_pb2.MapPolicyRequest, _tables_pb2.MapPolicyResponse]
     """Sums up the policy and its values over one or two features."""
+    WeighFeatures: _grpc.UnaryUnaryMultiCallable[_tables_pb2.WeighFeaturesRequest, _tables_pb2.WeighFeaturesResponse]
+    """Measures how much the best action depends on each feature."""
     Diagnose: _grpc.UnaryUnaryMultiCallable[_tables_pb2.DiagnoseRequest, _tables_pb2.DiagnoseResponse]
     """Looks for the usual reasons why a table does not learn."""
     DeleteTable: _grpc.UnaryUnaryMultiCallable[_tables_pb2.DeleteTableRequest, _tables_pb2.DeleteTableResponse]
@@ -56,6 +61,9 @@ class TableServiceStub:
 class TableServiceAsyncStub(TableServiceStub):
     """Lists, describes and deletes tables. ListStates, MapPolicy and Diagnose read a table a slice at
     a time, so games play on meanwhile, and the reply may mix older and newer values.
+
+    A network has no states. A sample of up to 10,000 of the observations that it learns from stands
+    in for them, each with one visit, and with its legal actions as those that were tried.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -71,6 +79,8 @@ class TableServiceAsyncStub(TableServiceStub):
     """Lists the first few states that match, with their values."""
     MapPolicy: _aio.UnaryUnaryMultiCallable[_tables_pb2.MapPolicyRequest, _tables_pb2.MapPolicyResponse]  # type: ignore[assignment]
     """Sums up the policy and its values over one or two features."""
+    WeighFeatures: _aio.UnaryUnaryMultiCallable[_tables_pb2.WeighFeaturesRequest, _tables_pb2.WeighFeaturesResponse]  # type: ignore[assignment]
+    """Measures how much the best action depends on each feature."""
     Diagnose: _aio.UnaryUnaryMultiCallable[_tables_pb2.DiagnoseRequest, _tables_pb2.DiagnoseResponse]  # type: ignore[assignment]
     """Looks for the usual reasons why a table does not learn."""
     DeleteTable: _aio.UnaryUnaryMultiCallable[_tables_pb2.DeleteTableRequest, _tables_pb2.DeleteTableResponse]  # type: ignore[assignment]
@@ -79,6 +89,9 @@ class TableServiceAsyncStub(TableServiceStub):
 class TableServiceServicer(metaclass=_abc_1.ABCMeta):
     """Lists, describes and deletes tables. ListStates, MapPolicy and Diagnose read a table a slice at
     a time, so games play on meanwhile, and the reply may mix older and newer values.
+
+    A network has no states. A sample of up to 10,000 of the observations that it learns from stands
+    in for them, each with one visit, and with its legal actions as those that were tried.
     """
 
     @_abc_1.abstractmethod
@@ -128,6 +141,14 @@ class TableServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_tables_pb2.MapPolicyResponse, _abc.Awaitable[_tables_pb2.MapPolicyResponse]]:
         """Sums up the policy and its values over one or two features."""
+
+    @_abc_1.abstractmethod
+    def WeighFeatures(
+        self,
+        request: _tables_pb2.WeighFeaturesRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tables_pb2.WeighFeaturesResponse, _abc.Awaitable[_tables_pb2.WeighFeaturesResponse]]:
+        """Measures how much the best action depends on each feature."""
 
     @_abc_1.abstractmethod
     def Diagnose(

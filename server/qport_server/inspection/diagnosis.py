@@ -1,16 +1,18 @@
 """Diagnose: why is it not learning? Each check waits for enough steps to be sure of itself."""
 
+import asyncio
 from collections.abc import Iterator
 
 import numpy as np
 
 from qport_api.columns import Floats, Ints
-from qport_api.display import UNREACHED_EDGE, show_bins
+from qport_api.display import is_ignored, show_bins
 from qport_api.features import show_number
 from qport_api.refusals import quoted
 from qport_api.v1.tables_pb2 import DiagnoseResponse, Finding
 from qport_server.hosting.writer import Host
 from qport_server.inspection.episodes import ended_episodes, training_runs
+from qport_server.inspection.sample import Sample
 from qport_server.inspection.scan import Slice, scan
 from qport_server.learners import counters
 from qport_server.learners.keys import decode_keys
@@ -23,6 +25,8 @@ _FEW_STEPS, _MANY_STEPS = 1_000, 5_000
 _SOME_EPISODES = 20
 # A step cost makes the learner try each action in turn, and that can find a distant goal.
 _THOROUGH_TRIES = 200
+# A network is given as long as a table of this size.
+_STATES_OF_A_NETWORK = 100
 _HIGHEST_SAFE_DISCOUNT = 0.999
 # So many episodes in a row do not each beat the last by chance.
 _SURE_RISE = 30
@@ -30,7 +34,10 @@ _SURE_RISE = 30
 
 async def diagnose(host: Host) -> DiagnoseResponse:
     survey = _Survey(len(host.table.spec.features))
-    await scan(host, survey.look)
+    if sample := await Sample.of(host):
+        await asyncio.to_thread(survey.look_at_sample, sample)
+    else:
+        await scan(host, survey.look)
 
     def judge(table: Table) -> list[Finding]:
         training = [stream for stream in host.streams if not stream.evaluation]
@@ -40,7 +47,7 @@ async def diagnose(host: Host) -> DiagnoseResponse:
             return []
         playing = bool(training)
         return [
-            *_constant_reward(table, playing),
+            *_constant_reward(table, survey, playing),
             *_states_seen_once(table, survey),
             *_constant_features(table, survey),
             *_endless_episodes(table, playing),
@@ -69,8 +76,12 @@ class _Survey:
         self.seen_once += int((states.visits() <= 1).sum())
         self.largest_value = np.abs(states.layer(VALUES)).max(initial=self.largest_value)
 
+    def look_at_sample(self, sample: Sample) -> None:
+        """A network makes do with a feature that never changes, so only its values count."""
+        self.largest_value = np.abs(sample.network.values(sample.numbers)).max(initial=0)
 
-def _constant_reward(table: Table, playing: bool) -> Iterator[Finding]:
+
+def _constant_reward(table: Table, survey: _Survey, playing: bool) -> Iterator[Finding]:
     reward = table.counters[counters.LOWEST_REWARD]
     # A game that planned a long search for a rare reward gets that long to find it.
     planned = table.spec.settings.epsilon_schedule.steps if playing else 0
@@ -84,9 +95,8 @@ def _constant_reward(table: Table, playing: bool) -> Iterator[Finding]:
         "Check that the game sends its reward, the last step's above all. If the goal has never "
         "been reached, also reward getting closer to it, or start some episodes near it."
     )
-    thorough = table.transitions >= _THOROUGH_TRIES * len(table.tabular.states) * len(
-        table.spec.actions
-    )
+    states = survey.states or _STATES_OF_A_NETWORK
+    thorough = table.transitions >= _THOROUGH_TRIES * states * len(table.spec.actions)
     if reward == 0:
         yield Finding(kind="constant-reward", evidence=f"{evidence}.", fix=fix)
     elif thorough and ended_episodes(table) and _episodes_look_alike(table):
@@ -143,8 +153,8 @@ def _constant_features(table: Table, survey: _Survey) -> Iterator[Finding]:
         )
     for position in np.flatnonzero(~survey.varies).tolist() if survey.states else ():
         feature, only = space.features[position], int(survey.first_bins[position])
-        if feature.count == 1 or UNREACHED_EDGE in feature.bins.edges[:1]:
-            continue  # It was not meant to change.
+        if is_ignored(feature):
+            continue
         name, span = quoted(feature.name), show_bins(feature, only, only + 1)
         if feature.count:
             evidence = f"Feature {name} never changes: it was {span} at every step."

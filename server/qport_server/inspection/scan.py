@@ -9,7 +9,7 @@ import numpy as np
 
 from qport_api import best, limits
 from qport_api.columns import Bools, Floats, Ints
-from qport_api.refusals import invalid, past_limit
+from qport_api.refusals import invalid, past_limit, quoted
 from qport_api.v1.tables_pb2 import BinSpan
 from qport_server.hosting.writer import Host
 from qport_server.learners.loop import VALUES, VISITS
@@ -39,24 +39,22 @@ class Slice:
         """actions x states, with -inf for an action never tried there."""
         return best.tried_values(self.layer(VALUES), self.layer(VISITS))
 
-    def best_actions(self) -> Bools:
-        """actions x states."""
-        return best.best_actions(self.layer(VALUES), self.layer(VISITS), axis=0)
-
     def visits(self) -> Floats:
         visits: Floats = self.layer(VISITS).sum(axis=0)
         return visits
 
     def within(self, spans: Sequence[BinSpan]) -> "Slice":
-        if not spans:
-            return self
-        bins, kept = self.bins(), np.ones(len(self.numbers), bool)
-        for span in spans:
-            kept &= (span.start <= bins[:, span.feature]) & (bins[:, span.feature] < span.stop)
-        return self.only(kept)
+        return self.only(in_spans(self.bins(), spans)) if spans else self
 
     def only(self, kept: Bools) -> "Slice":
         return Slice(self.table, self.numbers[kept])
+
+
+def in_spans(bins: Ints, spans: Sequence[BinSpan]) -> Bools:
+    kept = np.ones(len(bins), bool)
+    for span in spans:
+        kept &= (span.start <= bins[:, span.feature]) & (bins[:, span.feature] < span.stop)
+    return kept
 
 
 async def scan(host: Host, look: Callable[[Slice], None]) -> None:
@@ -82,7 +80,8 @@ async def give_way() -> None:
     await asyncio.sleep(_PAUSE_SECONDS)
 
 
-def check_features(table: Table, positions: Sequence[int]) -> None:
+def check_features(table: Table, spans: Sequence[BinSpan], axes: Sequence[int] = ()) -> None:
+    positions = [*axes, *(span.feature for span in spans)]
     count = len(table.spec.features)
     if len(positions) > 2 * limits.FEATURES:
         raise past_limit(
@@ -94,3 +93,10 @@ def check_features(table: Table, positions: Sequence[int]) -> None:
             f'There is no feature {highest}: table "{table.name}" has {count}, numbered from 0. '
             "GetTable lists them."
         )
+    for span in spans:
+        feature = table.spec.features[span.feature]
+        by_numbers = span.HasField("lowest") or span.HasField("highest")
+        by_bins = span.start or span.stop
+        if (feature.real and by_bins) or (not feature.real and by_numbers):
+            fields = "lowest and highest" if feature.real else "start and stop"
+            raise invalid(f"A span of feature {quoted(feature.name)} takes only {fields}.")

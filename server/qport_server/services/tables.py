@@ -9,8 +9,9 @@ from qport_api.refusals import Refusal
 from qport_api.v1 import tables_pb2 as pb
 from qport_server.hosting.catalog import Catalog
 from qport_server.hosting.writer import Host
-from qport_server.inspection import diagnosis, episodes, policy_map, states
+from qport_server.inspection import diagnosis, episodes, importance, policy_map, states
 from qport_server.inspection.scan import give_way
+from qport_server.learners.network import NetworkLearner
 from qport_server.learners.tabular import TabularLearner
 from qport_server.services.calls import Call
 from qport_server.table.history import RunHistory
@@ -67,6 +68,11 @@ class TableService:
     async def map_policy(self, request: pb.MapPolicyRequest, _: Call) -> bytes:
         return await policy_map.map_policy(self._catalog[request.table], request)
 
+    async def weigh_features(
+        self, request: pb.WeighFeaturesRequest, _: Call
+    ) -> pb.WeighFeaturesResponse:
+        return await importance.weigh_features(self._catalog[request.table])
+
     async def diagnose(self, request: pb.DiagnoseRequest, _: Call) -> pb.DiagnoseResponse:
         return await diagnosis.diagnose(self._catalog[request.table])
 
@@ -102,4 +108,6 @@ async def _summary_with_score(host: Host) -> pb.TableSummary:
     score = await host.run(episodes.recent_score)
     summary = _summary(host)
     summary.recent_score, summary.recent_episodes = score
+    if isinstance(learner := host.table.learner, NetworkLearner):
+        summary.td_error = learner.td_error
     return summary

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from qport.inspection.filters import read_condition
+from qport.inspection.filters import read_conditions
 from qport.inspection.inspector import Inspector
 from qport.rpc.connection import Connection
 from qport_api.display import show_bins
@@ -63,6 +63,8 @@ def test_states_come_by_name_and_range_with_values_best_action_and_visits(small,
         (["--limit", 0], []),
         (["--where", "speed >= 0.5"], [0, 2]),
         (["--where", "speed<2", "--where", "lane=1..2"], [1]),
+        (["--where", "speed<2 AND lane>0"], [1]),
+        (["--where", "speed<2,lane>0; lane<9 && lane>-1 lane=1,"], [1]),
         (["--where", "lane>7"], []),
     ],
 )
@@ -76,6 +78,8 @@ def test_states_can_be_sorted_and_filtered(small, cli, flags, lanes):
     [
         (["--where", "sped=1"], "features (lane, speed)"),
         (["--where", "speed=nan"], "not a condition"),
+        (["--where", "speed<0,5"], '"lane>=1 and speed<3"'),
+        (["--where", "lane=0 or lane=1"], "not a condition"),
         (["--key", "a"], "no keys to search"),
     ],
 )
@@ -169,7 +173,11 @@ def test_preferences_are_called_so_and_come_with_probabilities(server, table, cl
     server.open(table, algorithm=pb.ALGORITHM_POLICY_GRADIENT)
     teach(server, table, [0, 0], [0, 1], [1, -1])
     [state] = cli("show", table, "--json").json["listed"]
-    assert list(state["probabilities"].values()) == server.select(table, 0).probabilities
+    chances = pytest.approx(list(server.select(table, 0).probabilities))
+    assert list(state["probabilities"].values()) == chances
+    with Connection() as connection:
+        mapped = Inspector(connection).policy_map(table, ["cell"], [])["probabilities"][0][0]
+    assert mapped == pytest.approx(list(state["probabilities"].values()), abs=1e-4)
     assert "The values are preferences" in cli("show", table).output
 
 
@@ -211,11 +219,28 @@ TESTS = {"=": operator.eq, "<": operator.lt, "<=": operator.le, ">": operator.gt
 def test_condition_keeps_the_bins_that_hold_a_value_meeting_it(sign, halves):
     features = open_request("t", {"n": 5, "n>": [1, 2.5, 4]}, ["a"]).features
     meets = [x for x in np.arange(-5, 10, 0.25) if TESTS[sign](x, halves / 2)]
-    counted = read_condition(features, f"n {sign}{halves / 2}")
+    counted, cut = read_conditions(features, [f"n {sign}{halves / 2} and n>{sign}{halves / 2}"])
     assert set(range(counted.start, counted.stop)) == set(meets) & set(range(5))
-    cut = read_condition(features, f"n>{sign}{halves / 2}")
     assert cut.feature == 1
     assert set(range(cut.start, cut.stop)) == set(np.digitize(meets, [1, 2.5, 4]))
+
+
+def test_names_may_hold_what_joins_conditions():
+    features = open_request("t", {"x, y": 5, "up and down": 5, "x": 5}, ["a"]).features
+    spans = read_conditions(features, ["x=1, x, y=2 and up and down=3"])
+    assert [(span.feature, span.start) for span in spans] == [(2, 1), (0, 2), (1, 3)]
+
+
+def test_importance_goes_to_the_feature_that_decides_the_best_action(server, table, cli):
+    server.open(table, {"noise": 3, "side": 2, "unused": 1}, learning_rate=1)
+    steps = [(noise, side, action) for noise in range(3) for side in (0, 1) for action in (0, 1)]
+    states = [(noise, side, 0) for noise, side, _ in steps]
+    rewards = [10 * noise + (side == action) for noise, side, action in steps]
+    teach(server, table, states, [action for *_, action in steps], rewards)
+    assert list(cli("show", table, "--json").json["importance"].items()) == [
+        ("side", 1),
+        ("noise", 0),
+    ]
 
 
 @given(st.sets(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=5))

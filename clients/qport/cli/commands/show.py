@@ -16,7 +16,7 @@ from qport.rpc.connection import Connection
     "--where",
     metavar="CONDITION",
     multiple=True,
-    help='Only states where, say, "cell=3", "cell=3..5" or "speed>=0.5". May be repeated.',
+    help='Only states where, say, "cell=3", "cell=3..5" or "cell=3 and speed>=0.5".',
 )
 @click.option("--key", metavar="TEXT", default="", help="Only states whose key holds this text.")
 @click.option(
@@ -48,6 +48,7 @@ def command(
         inspector = Inspector(connection)
         states = inspector.states(table, where, key, sort, limit)
         report = inspector.table(table) | {"findings": inspector.findings(table)} | states
+        report["importance"] = inspector.importance(table)
     if as_json:
         click.echo(json.dumps(report))
     else:

@@ -122,6 +122,12 @@ class NetworkLearner(Learner):
         end = self._replay.end
         return self._replay.observations(self._replay.oldest(end), end, most)
 
+    def sample(self, most: int) -> tuple[Floats, Bools]:
+        """Return `observations`, and which actions were legal in each."""
+        replay = self._replay
+        rows = replay.some_rows(replay.oldest(replay.end), replay.end, most)
+        return rows[:, replay.features], replay.legal(rows)
+
     def learn(self, transitions: Transitions, counters: Floats) -> None:
         self.catch_up()
         replay, journal, budget = self._replay, self._journal, self._budget.rows[0]

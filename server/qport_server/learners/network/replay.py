@@ -65,11 +65,14 @@ class ReplayBuffer:
         return self._ring.rows[np.arange(start, stop) % self.capacity, columns]
 
     def observations(self, start: int, stop: int, most: int) -> Floats:
-        """Return the features of up to `most` rows, spread over that range."""
+        return self.some_rows(start, stop, most)[:, self.features]
+
+    def some_rows(self, start: int, stop: int, most: int) -> Floats:
+        """Return up to `most` rows, spread over that range."""
         numbers = np.arange(start, stop)
         if len(numbers) > most:
             numbers = np.random.default_rng(0).choice(numbers, most, replace=False)
-        return self._ring.rows[numbers % self.capacity, self.features]
+        return self._ring.rows[numbers % self.capacity]
 
     def legal(self, rows: Floats) -> Bools:
         """Return rows x actions."""
