@@ -136,7 +136,7 @@ func (a *Agent) Abandon(game uint64) error {
 	return err
 }
 
-// Unseen counts, in an evaluation, the actions chosen in a state never learned from.
+// Unseen counts, in an evaluation, the actions chosen in a state unlike any learned from.
 func (a *Agent) Unseen() int {
 	a.stream.mu.Lock()
 	defer a.stream.mu.Unlock()

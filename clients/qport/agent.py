@@ -84,7 +84,7 @@ class BaseAgent(ABC, Generic[Action, Done]):
 
     @property
     def unseen(self) -> int:
-        """In an evaluation, how many actions were chosen in a state never learned from."""
+        """In an evaluation, how many actions were chosen in a state unlike any learned from."""
         return self._player.unseen
 
     @abstractmethod

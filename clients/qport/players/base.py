@@ -14,7 +14,7 @@ class BasePlayer(ABC):
 
     def __init__(self, session: Session) -> None:
         self.session = session
-        # In an evaluation, how many actions were chosen in a state never learned from.
+        # In an evaluation, how many actions were chosen in a state unlike any learned from.
         self.unseen = 0
         self.recording: Recording | None = None
         # Reentrant, because a game's signal handler may close its agent in the middle of a step.

@@ -23,7 +23,7 @@ class Summary:
     recent_score: float | None
     median_steps: float | None
     figures: dict[str, float]
-    # In an evaluation, the share of actions that were chosen in a state never learned from.
+    # In an evaluation, the share of actions that were chosen in a state unlike any learned from.
     unseen_share: float
 
 

@@ -102,7 +102,7 @@ export class Agent<F extends Features, A extends string> {
     return new Agent(schema, stream, opened);
   }
 
-  /** In an evaluation, how many actions were chosen in a state never learned from. */
+  /** In an evaluation, how many actions were chosen in a state unlike any learned from. */
   get unseen(): number {
     return this.#stream.unseen;
   }

@@ -49,7 +49,7 @@ public final class Agent implements AutoCloseable {
     return opened.getTransitions();
   }
 
-  /** Returns, in an evaluation, how many actions were chosen in a state never learned from. */
+  /** Returns, in an evaluation, how many actions were chosen in a state unlike any learned from. */
   public long unseen() {
     return stream.unseen();
   }
