@@ -11,13 +11,14 @@ from qport_server.table.table import Table
 from support.harness import open_request
 
 
-def network_table(features, actions=2, **settings):
+def network_table(features, actions=2, capacity=None, **settings):
     """`features` is how many real ones, or a dict as for `open_request`."""
     if isinstance(features, int):
         features = {f"x{place}": float for place in range(features)}
     names = [str(action) for action in range(actions)]
+    settings.setdefault("seed", 1)
     request = open_request("t", features, names, algorithm=pb.ALGORITHM_NETWORK, **settings)
-    return Table.new(specs.new_spec(request), Capacity())
+    return Table.new(specs.new_spec(request), capacity or Capacity())
 
 
 def lesson(seen, actions, rewards, after=None, **fields):

@@ -33,8 +33,8 @@ _STEPS_A_ROUND = 8
 _FULLY_TRAINED_GAMES = 16
 # So many of a table's first steps earn in full if they come in bulk, from any number of games.
 _FULLY_TRAINED_IN_BULK = 20_000
-# The most that a request can earn, and so can keep the table's next one waiting.
-_MOST_ROUNDS_A_REQUEST = 2_500
+# The most rounds times parameters that a request can earn, since the table's next one has to wait.
+_MOST_WORK_A_REQUEST = 40_000_000
 # The most that a restart has to do again, beside one request's.
 _ROUNDS_BETWEEN_SAVES = 256
 _EXPORTED_NUMBERS = 2_000_000
@@ -56,9 +56,9 @@ class NetworkLearner(Learner):
     """
 
     defaults = Settings(
-        learning_rate=0.003,
+        learning_rate=0.0015,
         discount=0.99,
-        trace_decay=0.8,
+        trace_decay=0.85,
         epsilon=0.5,
         epsilon_schedule=Schedule(end=0.02, steps=3_000),
     )
@@ -70,10 +70,12 @@ class NetworkLearner(Learner):
                 f"{MOST_ACTIONS}. Use fewer, or make one choice in several steps."
             )
         _use_one_thread()
+        self._capacity = capacity
         self._arrays, self._spec, self._schedules = arrays, spec, schedules_of(spec.settings)
         self._memory = EpisodeMemory(arrays, "memory", _HOLD + 1 - OWN, capacity.games)
         self._replay = ReplayBuffer(arrays, len(spec.features), len(spec.actions))
         self._trainer = Trainer(spec, self._replay)
+        self._most_rounds = _MOST_WORK_A_REQUEST // len(self._trainer.online.flat)
         self._budget = arrays.open("budget", (2,), np.float64)
         self._budget.resize(1)
         self._journal = arrays.open("journal", (4,), np.float64)
@@ -88,6 +90,7 @@ class NetworkLearner(Learner):
             self._trainer.load_state_dict({name: one.rows[0] for name, one in self._saved.items()})
         else:
             self._save()
+        self._saved_bytes = sum(one.row_bytes for one in self._saved.values())
         self.owes_work = self._journal.size > 0
 
     @property
@@ -132,6 +135,7 @@ class NetworkLearner(Learner):
         self.catch_up()
         replay, journal, budget = self._replay, self._journal, self._budget.rows[0]
         start, most_rows = replay.end, 2 * len(transitions.actions)
+        self._check_room(most_rows)
         if journal.size and start + most_rows - journal.rows[0, _TO] > replay.margin:
             self._save()  # The journal's training could not be repeated after this.
         slots = self._memory.open_rows(transitions)
@@ -145,7 +149,7 @@ class NetworkLearner(Learner):
             budget[_CREDIT] -= rounds * _STEPS_A_ROUND
             rate = scheduled(self._schedules, LEARNING_RATE, counters[SCHEDULED])
             journal.resize(journal.size + 1)
-            journal.used[-1] = start, replay.end, min(rounds, _MOST_ROUNDS_A_REQUEST), rate
+            journal.used[-1] = start, replay.end, min(rounds, self._most_rounds), rate
             journal.touch(journal.size - 1, journal.size)
             self.owes_work = True
 
@@ -208,6 +212,20 @@ class NetworkLearner(Learner):
         self._networks.clear()
         self.network().check(features=len(self._spec.features), actions=len(self._spec.actions))
         self._save()
+
+    def _check_room(self, rows: int) -> None:
+        rows = min(rows, self._replay.capacity - self._replay.end)
+        if rows <= 0:
+            return
+        # The trainer is held twice: as it is, and as it was saved.
+        size = self._arrays.watched_bytes() + 2 * self._saved_bytes + 8 * rows * self._replay.width
+        if size > self._capacity.table_megabytes * 2**20:
+            raise past_limit(
+                f'This would take table "{self._spec.table}" past the server\'s limit of '
+                f"{self._capacity.table_megabytes:,} MB (--max-table-megabytes). Raise the limit."
+            )
+        if not self._capacity.memory.claim(self._arrays, size):
+            raise past_limit(self._capacity.memory.shortage())
 
     def _save(self) -> None:
         """Have the next commit store the trainer as it stands, in place of the journal."""

@@ -18,7 +18,7 @@ _ALIKE = 3.0
 # A feature is squashed to half at this many deviations, and so is nearly linear where it matters.
 _DEVIATIONS = 8.0
 # A difference is squashed to half at this share of its usual size, which magnifies near misses.
-_NEAR = 0.3
+_NEAR = 0.5
 _FLAG_GAIN = _PAIR_GAIN = 1.5
 # The share of a feature's values, at each end, that is too extreme to set its scale.
 _OUTLIERS = 0.02

@@ -22,11 +22,11 @@ HIDDEN = (64, 64)
 _SIZES = 4
 _BATCH, _UPDATES_A_ROUND = 128, 4
 # How far the target network, and the average that plays greedily, move in a round.
-_TARGET_RATE, _AVERAGE_RATE = 0.2, 0.03
+_TARGET_RATE, _AVERAGE_RATE = 0.4, 0.03
 # The L1 penalty on the first layer, which lets it ignore inputs that do not matter.
-_SPARSITY = 0.07
+_SPARSITY = 0.03
 # The trace fades over this many mean TD errors of gap to the best action.
-_TOLERATED_GAP = 1.0
+_TOLERATED_GAP = 3.0
 _STATISTICS_RATE = 0.02
 _OBSERVATIONS_TO_FIT = 2_048
 _LONGEST_BETWEEN_FITS = 512
@@ -187,7 +187,7 @@ class Trainer:
             for outputs in parameters.layers[-1]:
                 outputs.reshape(-1, *self._head)[..., TYPICAL] *= min(progress.unit / unit, 10)
         progress.unit = unit
-        progress.threshold = max(progress.median_error or unit, unit / 100)
+        progress.threshold = max(2 * progress.median_error or unit, unit / 100)
         least = 2 * progress.threshold
         most = max(2 * progress.largest_reward, 4 * progress.spread, 4 * least)
         sizes = np.geomspace(least / unit, most / unit, _SIZES)
