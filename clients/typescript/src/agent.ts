@@ -140,13 +140,13 @@ export class Agent<F extends Features, A extends string> {
   }
 
   #finish(game: GameId, entry: Entry): Promise<void> {
-    const stored = this.#send(game, entry).then(() => {});
+    const stored = this.#send(game, entry) as Promise<void>;
     stored.catch(() => {}); // If nobody awaits this one, the next call reports the failure.
     this.#episodes.delete(game);
     return stored;
   }
 
-  #send(game: GameId, entry: Entry): Promise<string> {
+  #send(game: GameId, entry: Entry): Promise<string | undefined> {
     entry.reward = numberOf("reward", entry.reward, "REASON_BAD_REWARD");
     this.#stream.checkReady();
     // A lone game's calls each get a request, so that timing cannot change a seeded run.
@@ -157,7 +157,7 @@ export class Agent<F extends Features, A extends string> {
         `game ${game} is still waiting for its last action. Await it, or use another id.`,
       );
     }
-    return new Promise((settle) => this.#stream.submit(episode, entry, settle, apart));
+    return this.#stream.submit(episode, entry, apart);
   }
 
   #start(game: GameId): Episode {
@@ -170,7 +170,10 @@ export class Agent<F extends Features, A extends string> {
   }
 }
 
-function figuresOf({ figures = {} }: Ending): Map<string, number> {
+const NO_FIGURES = new Map<string, number>();
+
+function figuresOf({ figures }: Ending): Map<string, number> {
+  if (!figures) return NO_FIGURES;
   const names = Object.keys(figures);
   return new Map(names.map((name) => [name, numberOf(name, figures[name], "REASON_BAD_FIGURE")]));
 }

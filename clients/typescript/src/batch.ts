@@ -2,11 +2,14 @@ import type { PlayRequest, RunningGames } from "./gen/messages/qport/v1/learner.
 import { Rows, type Schema, type Seen } from "./schema.js";
 
 /** One episode of one game. Each has its own id, so an ending and a new start share a request. */
-export class Episode {
+export class Episode implements Seen {
   /** The batch that holds its latest call, until that is answered. */
   waitingIn?: Batch;
   // How it stood after the last step that the server took.
-  seen?: Seen;
+  started = false;
+  features: number[] = [];
+  key?: string;
+  legal?: boolean[];
   action = 0;
   score = 0;
   steps = 0;
@@ -14,11 +17,12 @@ export class Episode {
   constructor(readonly id: bigint) {}
 
   advance(batch: Batch, index: number, action: number): void {
-    if (this.seen) {
+    if (this.started) {
       this.score += batch.rewards[index];
       this.steps++;
     }
-    this.seen = batch.rows.read(index, this.seen);
+    this.started = true;
+    batch.rows.copy(index, this);
     this.action = action;
   }
 }
@@ -31,8 +35,8 @@ export interface Entry {
   figures?: Map<string, number>;
 }
 
-/** Settles a call's promise, with an action or with a rejected promise. */
-export type Settle = (outcome: string | Promise<never>) => void;
+/** Settles a call's promise: with an action, with nothing for an ending, or with a rejection. */
+export type Settle = (outcome: string | undefined | Promise<never>) => void;
 
 // With the most features and actions that a table may have, this stays under the message limit.
 const MAX_ENTRIES = 4096;
@@ -100,7 +104,7 @@ export class Batch {
 /** Describes unfinished episodes to a new stream. */
 export function runningGames(episodes: Episode[], schema: Schema): RunningGames {
   const rows = new Rows();
-  for (const episode of episodes) rows.push(episode.seen as Seen);
+  for (const episode of episodes) rows.push(episode);
   return {
     gameIds: episodes.map((episode) => episode.id),
     observations: rows.columns(schema),

@@ -28,13 +28,11 @@ export class Rows {
     this.#masks.push(legal);
   }
 
-  /** Reads one row, into an observation that is no longer needed if there is one. */
-  read(row: number, into: Seen = { features: [] }): Seen {
+  copy(row: number, into: Seen): void {
     const width = this.#features.length / this.#masks.length;
     for (let at = 0; at < width; at++) into.features[at] = this.#features[row * width + at];
     into.key = this.#keys.at(row);
     into.legal = this.#masks[row];
-    return into;
   }
 
   columns({ actions }: Schema): Observations {
@@ -49,6 +47,7 @@ export class Schema {
   readonly features: Feature[];
   /** Holds the place of an observation that the server does not read. */
   readonly blank: Seen;
+  readonly #seen: Seen = { features: [] };
   readonly #names: string[];
   readonly #actionIndex: Map<string, number>;
 
@@ -68,18 +67,21 @@ export class Schema {
     this.#actionIndex = new Map(actions.map((name, index) => [name, index]));
   }
 
-  see(observation: unknown, allowed?: readonly string[]): Seen {
-    const legal = allowed && this.#mask(allowed);
-    if (this.#names.length > 0) {
-      const given = Object(observation);
-      const features = this.#names.map((name) =>
-        numberOf(name, given[name], "REASON_BAD_OBSERVATION"),
-      );
-      return { features, legal };
+  /** The result is overwritten by the next call. */
+  see(observation: unknown, legal?: readonly string[]): Seen {
+    const seen = this.#seen;
+    seen.legal = legal && this.#mask(legal);
+    for (let at = 0; at < this.#names.length; at++) {
+      const name = this.#names[at];
+      seen.features[at] = numberOf(name, Object(observation)[name], "REASON_BAD_OBSERVATION");
     }
-    if (typeof observation === "string") return { features: [], key: observation, legal };
-    const message = `a table without features needs a string, not ${shown(observation)}.`;
-    throw new QportError(message, "REASON_BAD_OBSERVATION");
+    if (this.#names.length > 0) return seen;
+    if (typeof observation !== "string") {
+      const message = `a table without features needs a string, not ${shown(observation)}.`;
+      throw new QportError(message, "REASON_BAD_OBSERVATION");
+    }
+    seen.key = observation;
+    return seen;
   }
 
   #mask(legal: readonly string[]): boolean[] {

@@ -20,6 +20,12 @@ const MAX_WAITING = 131_072;
 const NEAR_MILLISECONDS = 2;
 const TICK_MILLISECONDS = 100;
 
+// Promise.withResolvers, which Node.js 20 lacks, without a new closure for each step.
+let settle: Settle;
+const keepSettle = (resolve: Settle) => {
+  settle = resolve;
+};
+
 /** Delivers entries in order and exactly once, over as many Play calls as that takes. */
 export class Stream {
   unseen = 0;
@@ -56,15 +62,17 @@ export class Stream {
   }
 
   /** With `apart`, the entry does not join the calls before it. */
-  submit(episode: Episode, entry: Entry, settle: Settle, apart: boolean): void {
+  submit(episode: Episode, entry: Entry, apart: boolean): Promise<string | undefined> {
+    const outcome = new Promise<string | undefined>(keepSettle);
     this.#waiting++;
     const last = this.#batches.length > this.#written ? this.#batches.at(-1) : undefined;
-    if (last && !apart && !last.inDoubt && last.add(episode, entry, settle)) return;
+    if (last && !apart && !last.inDoubt && last.add(episode, entry, settle)) return outcome;
     const batch = new Batch(++this.#sequence);
     batch.add(episode, entry, settle);
     this.#batches.push(batch);
     // The calls that the rest of this frame makes join the batch first.
-    queueMicrotask(() => this.#pump());
+    queueMicrotask(this.#pump);
+    return outcome;
   }
 
   async close(): Promise<void> {
@@ -80,7 +88,7 @@ export class Stream {
     if (error) throw error;
   }
 
-  #pump(): void {
+  readonly #pump = (): void => {
     const { transport, schema, header, clientId } = this.session;
     if (this.#closing && this.#batches.length === 0) {
       if (this.#call) this.#call.finish();
@@ -96,7 +104,7 @@ export class Stream {
       batch.sentAt = performance.now();
       this.#call.send(request);
     }
-  }
+  };
 
   /**
    * Holds the newest batch back for the last reply of a near server: that wait is short, and one
@@ -116,20 +124,22 @@ export class Stream {
     this.#near ||= performance.now() - batch.sentAt < NEAR_MILLISECONDS;
     this.unseen += unseen;
     const errors = new Map(refusals.map((refusal) => [refusal.entry, refused(refusal)]));
-    batch.episodes.forEach((episode, index) => {
+    const { episodes, endings, settles } = batch;
+    for (let index = 0; index < episodes.length; index++) {
+      const episode = episodes[index];
       const error = errors.get(index);
+      let action: string | undefined;
       if (episode.waitingIn === batch) episode.waitingIn = undefined;
-      if (batch.endings.has(index)) {
+      if (endings.has(index)) {
         this.#running.delete(episode);
         this.#refusedEnding ??= error;
       } else if (!error) {
-        if (!episode.seen) this.#running.add(episode);
+        if (!episode.started) this.#running.add(episode);
         episode.advance(batch, index, actions[index]);
+        action = this.session.schema.actions[episode.action];
       }
-      batch.settles[index](
-        error ? Promise.reject(error) : this.session.schema.actions[actions[index]],
-      );
-    });
+      settles[index](error ? Promise.reject(error) : action);
+    }
     this.#pump();
   };
 
@@ -169,7 +179,7 @@ export class Stream {
   #stop(failure?: QportError): void {
     this.#failure ??= failure;
     for (const batch of this.#batches.splice(0)) {
-      for (const settle of batch.settles) settle(Promise.reject(this.#failure));
+      for (const fail of batch.settles) fail(Promise.reject(this.#failure));
     }
     clearInterval(this.#ticker);
     this.session.transport.close();

@@ -1,4 +1,4 @@
-# The dashboard, in the Chromium or Chrome on PATH. .ci/install-browser installs one.
+# The dashboard and the browser games, in the Chromium or Chrome on PATH. .ci/install-browser installs one.
 .PHONY: test-browser
 
 test-browser: $(DEV)

@@ -17,6 +17,7 @@ test-languages: $(DEV) lint-languages $(DRIVERS)
 lint-languages: $(NODE_MODULES)
 	$(NODE_BIN)/buf lint protos
 	cd clients/typescript && npm run --silent lint
+	cd clients/browser && $(NODE_BIN)/biome ci --indent-style=space --line-width=100 racers
 	cd clients/go && go vet ./... && gofmt -d . $(DRIVER_SOURCES)
 	cd clients/java && mvn --batch-mode --quiet checkstyle:check
 

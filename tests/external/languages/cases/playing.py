@@ -26,6 +26,14 @@ class Playing(Cases):
         assert server.values(table, [4, 1.9]) == [0, 1]
         assert server.values(table, [4, 0.4]) == [0, 0]
 
+    def test_real_features_are_learned_by_a_network(self, client, server, table):
+        features, seen = {"lane": 3, "speed": "real"}, {"lane": 2, "speed": -1234.5678}
+        client.run(open_table(table, features, learner="network"), act(seen), WAIT, end(1), CLOSE)
+
+        summary = server.summary(table)
+        assert (summary.settings.algorithm, summary.transitions) == (pb.ALGORITHM_NETWORK, 1)
+        assert [feature.real for feature in summary.features] == [False, True]
+
     def test_a_table_that_cannot_be_opened_says_why(self, client, server, table):
         server.open(table, discount=0.5)
         for opening, code, reason in [

@@ -1,7 +1,9 @@
 import json
+import random
 
 import pytest
 
+import qport
 from external.languages.cases.base import Cases
 from external.languages.driver import choose, load
 from qport_api.v1.learner_pb2 import Observation
@@ -44,6 +46,24 @@ class Policies(Cases):
             for legal in MASKS:
                 check(player, seen, legal, server_policy(server, table, seen, legal))
 
+    def test_a_network_passes_its_samples(self, player, export, table):
+        features = {"lane": 3, "speed": [0], "x": float, "y": float}
+        chance = random.Random(1)
+        with qport.Agent(table, features=features, actions=ACTIONS, seed=1) as agent:
+            for _ in range(200):
+                lane, speed = chance.randrange(3), chance.uniform(-1, 1)
+                x, y = chance.uniform(0, 800), chance.uniform(0, 600)
+                action = agent.act([lane, speed, x, y])
+                agent.end(float(action == ACTIONS[lane]) + speed * (x - y) / 800)
+        policy = json.loads(text := export("--policy"))
+        assert {"equals", "minus"} <= set().union(*policy["network"]["inputs"])
+        assert any(sample["values"][0] for sample in policy["samples"])
+
+        player.run(load(text))
+        for sample in policy["samples"]:
+            answer = check(player, sample["observation"], sample["legal"], sample["probabilities"])
+            assert answer["values"] == pytest.approx(sample["values"], abs=policy["tolerance"])
+
     def test_a_policy_refuses_what_the_server_would(self, player, export, table):
         play(table)
         player.run(load(export("--policy")))
@@ -70,10 +90,11 @@ def server_policy(server, table, seen, legal):
     return server.select(table, Observation(**named, legal_actions=allowed)).probabilities
 
 
-def check(player, seen, legal, probabilities, actions=ACTIONS):
+def check(player, seen, legal, probabilities):
     """The draws are unseeded, so ask of them only what fails less than once in 10^15 runs."""
     answer = player.run(choose(seen, DRAWS, **({"legal": legal} if legal else {})))
     assert answer["probabilities"] == pytest.approx(list(probabilities), abs=1e-9)
-    for action, chance in zip(actions, probabilities, strict=True):
+    for action, chance in zip(ACTIONS, probabilities, strict=True):
         share = answer["actions"].count(action) / DRAWS
         assert share == pytest.approx(chance, abs=0.3 if 0 < chance < 1 else 0)
+    return answer

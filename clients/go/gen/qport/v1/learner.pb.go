@@ -49,7 +49,8 @@ const (
 type Algorithm int32
 
 const (
-	// Q-learning for a new table; an existing table keeps its own.
+	// For a new table, the network if a feature is real, and otherwise Q-learning. An existing table
+	// keeps its own.
 	Algorithm_ALGORITHM_UNSPECIFIED Algorithm = 0
 	// Uses learning_rate, discount and epsilon, which default to 0.1, 0.99 and 0.1.
 	Algorithm_ALGORITHM_Q_LEARNING Algorithm = 1
@@ -65,6 +66,9 @@ const (
 	// Keeps two estimates, so that noisy rewards do not inflate the values. Uses the settings of
 	// Q-learning.
 	Algorithm_ALGORITHM_DOUBLE_Q_LEARNING Algorithm = 5
+	// Q-learning with a small network, trained on stored steps. It reads features as raw numbers,
+	// and takes up to 256 actions. Uses the settings of Q-learning, and trace_decay.
+	Algorithm_ALGORITHM_NETWORK Algorithm = 6
 )
 
 // Enum value maps for Algorithm.
@@ -76,6 +80,7 @@ var (
 		3: "ALGORITHM_POLICY_GRADIENT",
 		4: "ALGORITHM_EXPECTED_SARSA",
 		5: "ALGORITHM_DOUBLE_Q_LEARNING",
+		6: "ALGORITHM_NETWORK",
 	}
 	Algorithm_value = map[string]int32{
 		"ALGORITHM_UNSPECIFIED":       0,
@@ -84,6 +89,7 @@ var (
 		"ALGORITHM_POLICY_GRADIENT":   3,
 		"ALGORITHM_EXPECTED_SARSA":    4,
 		"ALGORITHM_DOUBLE_Q_LEARNING": 5,
+		"ALGORITHM_NETWORK":           6,
 	}
 )
 
@@ -1690,7 +1696,8 @@ type PlayResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One per entry of the request. The action of a game that has just ended is to be ignored.
 	Actions []uint32 `protobuf:"fixed32,1,rep,packed,name=actions,proto3" json:"actions,omitempty"`
-	// In an evaluation, how many of these actions were chosen in a state never learned from.
+	// In an evaluation, how many of these actions were chosen in a state never learned from, or by a
+	// network, from a number far outside the range that it learned from.
 	Unseen uint32 `protobuf:"varint,2,opt,name=unseen,proto3" json:"unseen,omitempty"`
 	// See refuse_in_reply. The action of a refused entry is to be ignored.
 	Refusals      []*Refusal `protobuf:"bytes,3,rep,name=refusals,proto3" json:"refusals,omitempty"`
@@ -1982,7 +1989,12 @@ type PolicyChanges struct {
 	// Actions are drawn from the softmax of the values, not from the best of them.
 	Softmax bool `protobuf:"varint,6,opt,name=softmax,proto3" json:"softmax,omitempty"`
 	// More states are waiting. Any further request fetches them, an empty one too.
-	More          bool `protobuf:"varint,7,opt,name=more,proto3" json:"more,omitempty"`
+	More bool `protobuf:"varint,7,opt,name=more,proto3" json:"more,omitempty"`
+	// The network learner sends this in place of states: at first, and whenever it has changed.
+	Network *Network `protobuf:"bytes,9,opt,name=network,proto3" json:"network,omitempty"`
+	// Sent with it: the lowest value of each feature that is like those it learned from, then the
+	// highest.
+	Familiar      []float64 `protobuf:"fixed64,10,rep,packed,name=familiar,proto3" json:"familiar,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2066,6 +2078,20 @@ func (x *PolicyChanges) GetMore() bool {
 	return false
 }
 
+func (x *PolicyChanges) GetNetwork() *Network {
+	if x != nil {
+		return x.Network
+	}
+	return nil
+}
+
+func (x *PolicyChanges) GetFamiliar() []float64 {
+	if x != nil {
+		return x.Familiar
+	}
+	return nil
+}
+
 // A refusal that travels in a reply.
 type Refusal struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2138,6 +2164,112 @@ func (x *Refusal) GetEntry() uint32 {
 	return 0
 }
 
+// A network as it is played. docs/network.md says how to compute its values.
+type Network struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The first five have an item for each input. This is the position of the feature that it reads.
+	Feature []int32 `protobuf:"zigzag32,1,rep,packed,name=feature,proto3" json:"feature,omitempty"`
+	// The position of a feature to subtract from that one, or -1.
+	Minus  []int32   `protobuf:"zigzag32,2,rep,packed,name=minus,proto3" json:"minus,omitempty"`
+	Offset []float64 `protobuf:"fixed64,3,rep,packed,name=offset,proto3" json:"offset,omitempty"`
+	Scale  []float64 `protobuf:"fixed64,4,rep,packed,name=scale,proto3" json:"scale,omitempty"`
+	// The input only says whether its feature equals its offset.
+	Flag   []bool           `protobuf:"varint,5,rep,packed,name=flag,proto3" json:"flag,omitempty"`
+	Layers []*Network_Layer `protobuf:"bytes,6,rep,name=layers,proto3" json:"layers,omitempty"`
+	// The sizes of the surprises whose odds the last layer gives.
+	Support []float32 `protobuf:"fixed32,7,rep,packed,name=support,proto3" json:"support,omitempty"`
+	// The reward that an output of 1 stands for.
+	Unit          float64 `protobuf:"fixed64,8,opt,name=unit,proto3" json:"unit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Network) Reset() {
+	*x = Network{}
+	mi := &file_qport_v1_learner_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Network) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Network) ProtoMessage() {}
+
+func (x *Network) ProtoReflect() protoreflect.Message {
+	mi := &file_qport_v1_learner_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Network.ProtoReflect.Descriptor instead.
+func (*Network) Descriptor() ([]byte, []int) {
+	return file_qport_v1_learner_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *Network) GetFeature() []int32 {
+	if x != nil {
+		return x.Feature
+	}
+	return nil
+}
+
+func (x *Network) GetMinus() []int32 {
+	if x != nil {
+		return x.Minus
+	}
+	return nil
+}
+
+func (x *Network) GetOffset() []float64 {
+	if x != nil {
+		return x.Offset
+	}
+	return nil
+}
+
+func (x *Network) GetScale() []float64 {
+	if x != nil {
+		return x.Scale
+	}
+	return nil
+}
+
+func (x *Network) GetFlag() []bool {
+	if x != nil {
+		return x.Flag
+	}
+	return nil
+}
+
+func (x *Network) GetLayers() []*Network_Layer {
+	if x != nil {
+		return x.Layers
+	}
+	return nil
+}
+
+func (x *Network) GetSupport() []float32 {
+	if x != nil {
+		return x.Support
+	}
+	return nil
+}
+
+func (x *Network) GetUnit() float64 {
+	if x != nil {
+		return x.Unit
+	}
+	return 0
+}
+
 // Cuts a real number at ascending edges. A value on an edge belongs to the bin above it.
 type Feature_Bins struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2149,7 +2281,7 @@ type Feature_Bins struct {
 
 func (x *Feature_Bins) Reset() {
 	*x = Feature_Bins{}
-	mi := &file_qport_v1_learner_proto_msgTypes[23]
+	mi := &file_qport_v1_learner_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2161,7 +2293,7 @@ func (x *Feature_Bins) String() string {
 func (*Feature_Bins) ProtoMessage() {}
 
 func (x *Feature_Bins) ProtoReflect() protoreflect.Message {
-	mi := &file_qport_v1_learner_proto_msgTypes[23]
+	mi := &file_qport_v1_learner_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2180,6 +2312,61 @@ func (*Feature_Bins) Descriptor() ([]byte, []int) {
 func (x *Feature_Bins) GetEdges() []float64 {
 	if x != nil {
 		return x.Edges
+	}
+	return nil
+}
+
+// One layer of the network.
+type Network_Layer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// inputs x outputs.
+	Weights []float32 `protobuf:"fixed32,1,rep,packed,name=weights,proto3" json:"weights,omitempty"`
+	// One for each output.
+	Biases        []float32 `protobuf:"fixed32,2,rep,packed,name=biases,proto3" json:"biases,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Network_Layer) Reset() {
+	*x = Network_Layer{}
+	mi := &file_qport_v1_learner_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Network_Layer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Network_Layer) ProtoMessage() {}
+
+func (x *Network_Layer) ProtoReflect() protoreflect.Message {
+	mi := &file_qport_v1_learner_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Network_Layer.ProtoReflect.Descriptor instead.
+func (*Network_Layer) Descriptor() ([]byte, []int) {
+	return file_qport_v1_learner_proto_rawDescGZIP(), []int{23, 0}
+}
+
+func (x *Network_Layer) GetWeights() []float32 {
+	if x != nil {
+		return x.Weights
+	}
+	return nil
+}
+
+func (x *Network_Layer) GetBiases() []float32 {
+	if x != nil {
+		return x.Biases
 	}
 	return nil
 }
@@ -2334,7 +2521,7 @@ const file_qport_v1_learner_proto_rawDesc = "" +
 	"\bevaluate\x18\x0e \x01(\bR\bevaluate\"b\n" +
 	"\rLearnResponse\x12 \n" +
 	"\vtransitions\x18\x01 \x01(\x04R\vtransitions\x12/\n" +
-	"\x06policy\x18\x02 \x01(\v2\x17.qport.v1.PolicyChangesR\x06policy\"\xaf\x01\n" +
+	"\x06policy\x18\x02 \x01(\v2\x17.qport.v1.PolicyChangesR\x06policy\"\xf8\x01\n" +
 	"\rPolicyChanges\x12\x12\n" +
 	"\x04bins\x18\x01 \x03(\aR\x04bins\x12\x12\n" +
 	"\x04keys\x18\x02 \x03(\tR\x04keys\x12\x16\n" +
@@ -2342,19 +2529,35 @@ const file_qport_v1_learner_proto_rawDesc = "" +
 	"\x06visits\x18\x04 \x03(\x01R\x06visits\x12\x18\n" +
 	"\aepsilon\x18\x05 \x01(\x01R\aepsilon\x12\x18\n" +
 	"\asoftmax\x18\x06 \x01(\bR\asoftmax\x12\x12\n" +
-	"\x04more\x18\a \x01(\bR\x04more\"w\n" +
+	"\x04more\x18\a \x01(\bR\x04more\x12+\n" +
+	"\anetwork\x18\t \x01(\v2\x11.qport.v1.NetworkR\anetwork\x12\x1a\n" +
+	"\bfamiliar\x18\n" +
+	" \x03(\x01R\bfamiliar\"w\n" +
 	"\aRefusal\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12(\n" +
 	"\x06reason\x18\x02 \x01(\x0e2\x10.qport.v1.ReasonR\x06reason\x12\x18\n" +
 	"\amessage\x18\x03 \x01(\tR\amessage\x12\x14\n" +
-	"\x05entry\x18\x04 \x01(\rR\x05entry*\xb5\x01\n" +
+	"\x05entry\x18\x04 \x01(\rR\x05entry\"\x95\x02\n" +
+	"\aNetwork\x12\x18\n" +
+	"\afeature\x18\x01 \x03(\x11R\afeature\x12\x14\n" +
+	"\x05minus\x18\x02 \x03(\x11R\x05minus\x12\x16\n" +
+	"\x06offset\x18\x03 \x03(\x01R\x06offset\x12\x14\n" +
+	"\x05scale\x18\x04 \x03(\x01R\x05scale\x12\x12\n" +
+	"\x04flag\x18\x05 \x03(\bR\x04flag\x12/\n" +
+	"\x06layers\x18\x06 \x03(\v2\x17.qport.v1.Network.LayerR\x06layers\x12\x18\n" +
+	"\asupport\x18\a \x03(\x02R\asupport\x12\x12\n" +
+	"\x04unit\x18\b \x01(\x01R\x04unit\x1a9\n" +
+	"\x05Layer\x12\x18\n" +
+	"\aweights\x18\x01 \x03(\x02R\aweights\x12\x16\n" +
+	"\x06biases\x18\x02 \x03(\x02R\x06biases*\xcc\x01\n" +
 	"\tAlgorithm\x12\x19\n" +
 	"\x15ALGORITHM_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14ALGORITHM_Q_LEARNING\x10\x01\x12\x15\n" +
 	"\x11ALGORITHM_PLANNER\x10\x02\x12\x1d\n" +
 	"\x19ALGORITHM_POLICY_GRADIENT\x10\x03\x12\x1c\n" +
 	"\x18ALGORITHM_EXPECTED_SARSA\x10\x04\x12\x1f\n" +
-	"\x1bALGORITHM_DOUBLE_Q_LEARNING\x10\x05*\xc4\x03\n" +
+	"\x1bALGORITHM_DOUBLE_Q_LEARNING\x10\x05\x12\x15\n" +
+	"\x11ALGORITHM_NETWORK\x10\x06*\xc4\x03\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12REASON_BAD_REQUEST\x10\x01\x12\x1a\n" +
@@ -2396,7 +2599,7 @@ func file_qport_v1_learner_proto_rawDescGZIP() []byte {
 }
 
 var file_qport_v1_learner_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_qport_v1_learner_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_qport_v1_learner_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_qport_v1_learner_proto_goTypes = []any{
 	(Algorithm)(0),               // 0: qport.v1.Algorithm
 	(Reason)(0),                  // 1: qport.v1.Reason
@@ -2423,10 +2626,12 @@ var file_qport_v1_learner_proto_goTypes = []any{
 	(*LearnResponse)(nil),        // 22: qport.v1.LearnResponse
 	(*PolicyChanges)(nil),        // 23: qport.v1.PolicyChanges
 	(*Refusal)(nil),              // 24: qport.v1.Refusal
-	(*Feature_Bins)(nil),         // 25: qport.v1.Feature.Bins
+	(*Network)(nil),              // 25: qport.v1.Network
+	(*Feature_Bins)(nil),         // 26: qport.v1.Feature.Bins
+	(*Network_Layer)(nil),        // 27: qport.v1.Network.Layer
 }
 var file_qport_v1_learner_proto_depIdxs = []int32{
-	25, // 0: qport.v1.Feature.bins:type_name -> qport.v1.Feature.Bins
+	26, // 0: qport.v1.Feature.bins:type_name -> qport.v1.Feature.Bins
 	0,  // 1: qport.v1.Settings.algorithm:type_name -> qport.v1.Algorithm
 	3,  // 2: qport.v1.Settings.learning_rate_schedule:type_name -> qport.v1.Schedule
 	3,  // 3: qport.v1.Settings.epsilon_schedule:type_name -> qport.v1.Schedule
@@ -2454,22 +2659,24 @@ var file_qport_v1_learner_proto_depIdxs = []int32{
 	6,  // 25: qport.v1.LearnRequest.next_observations:type_name -> qport.v1.Observations
 	11, // 26: qport.v1.LearnRequest.figures:type_name -> qport.v1.Figure
 	23, // 27: qport.v1.LearnResponse.policy:type_name -> qport.v1.PolicyChanges
-	1,  // 28: qport.v1.Refusal.reason:type_name -> qport.v1.Reason
-	12, // 29: qport.v1.LearnerService.OpenTable:input_type -> qport.v1.OpenTableRequest
-	14, // 30: qport.v1.LearnerService.SelectAction:input_type -> qport.v1.SelectActionRequest
-	16, // 31: qport.v1.LearnerService.Update:input_type -> qport.v1.UpdateRequest
-	18, // 32: qport.v1.LearnerService.Play:input_type -> qport.v1.PlayRequest
-	21, // 33: qport.v1.LearnerService.Learn:input_type -> qport.v1.LearnRequest
-	13, // 34: qport.v1.LearnerService.OpenTable:output_type -> qport.v1.OpenTableResponse
-	15, // 35: qport.v1.LearnerService.SelectAction:output_type -> qport.v1.SelectActionResponse
-	17, // 36: qport.v1.LearnerService.Update:output_type -> qport.v1.UpdateResponse
-	20, // 37: qport.v1.LearnerService.Play:output_type -> qport.v1.PlayResponse
-	22, // 38: qport.v1.LearnerService.Learn:output_type -> qport.v1.LearnResponse
-	34, // [34:39] is the sub-list for method output_type
-	29, // [29:34] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	25, // 28: qport.v1.PolicyChanges.network:type_name -> qport.v1.Network
+	1,  // 29: qport.v1.Refusal.reason:type_name -> qport.v1.Reason
+	27, // 30: qport.v1.Network.layers:type_name -> qport.v1.Network.Layer
+	12, // 31: qport.v1.LearnerService.OpenTable:input_type -> qport.v1.OpenTableRequest
+	14, // 32: qport.v1.LearnerService.SelectAction:input_type -> qport.v1.SelectActionRequest
+	16, // 33: qport.v1.LearnerService.Update:input_type -> qport.v1.UpdateRequest
+	18, // 34: qport.v1.LearnerService.Play:input_type -> qport.v1.PlayRequest
+	21, // 35: qport.v1.LearnerService.Learn:input_type -> qport.v1.LearnRequest
+	13, // 36: qport.v1.LearnerService.OpenTable:output_type -> qport.v1.OpenTableResponse
+	15, // 37: qport.v1.LearnerService.SelectAction:output_type -> qport.v1.SelectActionResponse
+	17, // 38: qport.v1.LearnerService.Update:output_type -> qport.v1.UpdateResponse
+	20, // 39: qport.v1.LearnerService.Play:output_type -> qport.v1.PlayResponse
+	22, // 40: qport.v1.LearnerService.Learn:output_type -> qport.v1.LearnResponse
+	36, // [36:41] is the sub-list for method output_type
+	31, // [31:36] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_qport_v1_learner_proto_init() }
@@ -2490,7 +2697,7 @@ func file_qport_v1_learner_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_qport_v1_learner_proto_rawDesc), len(file_qport_v1_learner_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   24,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
