@@ -104,6 +104,7 @@ class Agent(BaseAgent[str, None]):
         features: for each name, a count (the feature is a whole number from 0 to count - 1), a
             list of ascending edges that cut a real number into bins, or `float`.
         evaluate: follow the learned policy without exploring, and learn nothing.
+        checkpoint: evaluate this checkpoint of the table: a name, a number or "best".
         local: choose from a copy of the policy, with no wait on the network.
         record: a CSV file to write the transitions to.
         server: HOST:PORT. Defaults to QPORT_SERVER, and then to 127.0.0.1:50051.
@@ -118,6 +119,7 @@ class Agent(BaseAgent[str, None]):
         actions: Sequence[str],
         features: Features | None = None,
         evaluate: bool = False,
+        checkpoint: str | int | None = None,
         local: bool = False,
         record: str | PathLike[str] | None = None,
         server: str | None = None,
@@ -131,6 +133,7 @@ class Agent(BaseAgent[str, None]):
             settings=settings,
             game=Path(sys.argv[0]).stem[:100],
             evaluate=evaluate,
+            checkpoint="" if checkpoint is None else str(checkpoint),
             local=local,
             record=Path(record) if record else None,
             server=server,

@@ -73,6 +73,9 @@ class Capacity:
     clients: int = _limit(100_000, "Clients whose resends a table can recognise.")
     games: int = _limit(131_072, "Unfinished episodes in a stream, and in a table's other calls.")
     runs: int = _limit(1_000, "Runs whose episodes a table keeps.")
+    kept_steps: int = _limit(1_000_000, "Steps that a table keeps: the last so many.")
+    step_megabytes: int = _limit(8_192, "Disk for the kept steps of all tables.")
+    checkpoint_megabytes: int = _limit(8_192, "Disk for the checkpoints of all tables.")
 
     @cached_property
     def memory(self) -> Memory:

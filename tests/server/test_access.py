@@ -13,7 +13,7 @@ from click.testing import CliRunner
 
 import qport
 from qport.rpc.connection import Connection
-from qport_api.v1 import learner_pb2, tables_pb2
+from qport_api.v1 import checkpoints_pb2, learner_pb2, snapshots_pb2, tables_pb2
 from qport_server.cli import main as server_main
 from qport_server.doors.access import Access
 from qport_server.storage.errors import FolderError
@@ -21,7 +21,7 @@ from support.harness import Server, refusal, server_command
 
 METHODS = [
     f"/{service.full_name}/{method.name}"
-    for contract in (learner_pb2, tables_pb2)
+    for contract in (learner_pb2, tables_pb2, snapshots_pb2, checkpoints_pb2)
     for service in contract.DESCRIPTOR.services_by_name.values()
     for method in service.methods
 ]

@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 from qport_api import wire
+from qport_api.v1 import checkpoints_pb2_grpc, learner_pb2_grpc, tables_pb2, tables_pb2_grpc
 from qport_api.v1 import learner_pb2 as pb
-from qport_api.v1 import learner_pb2_grpc, tables_pb2, tables_pb2_grpc
 
 
 class Server:
@@ -46,6 +46,7 @@ class Server:
         options = [*wire.CLIENT_OPTIONS, ("grpc.enable_http_proxy", 0)]
         self.channel = grpc.insecure_channel(self.address, options)
         self.learner = learner_pb2_grpc.LearnerServiceStub(self.channel)
+        self.checkpoints = checkpoints_pb2_grpc.CheckpointServiceStub(self.channel)
         self.tables = tables_pb2_grpc.TableServiceStub(self.channel)
         return self
 

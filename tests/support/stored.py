@@ -5,7 +5,8 @@ import shutil
 from qport_api.v1 import learner_pb2 as pb
 from qport_server.capacity import Capacity
 from qport_server.hosting.catalog import Catalog
-from qport_server.steps.learn import update
+from qport_server.hosting.step_reader import StepReader
+from qport_server.steps.learn import teach, update
 from qport_server.steps.select import select_action
 from qport_server.storage.folder import DataFolder
 from qport_server.table import specs
@@ -48,3 +49,23 @@ def count(table):
 def as_if_killed(folder, name="killed"):
     """Return a copy of the folder as `kill -9` would leave it now."""
     return shutil.copytree(folder, folder.with_name(name))
+
+
+def numbered(rewards):
+    """Steps of one game, which their rewards tell apart."""
+    cells = pb.Observations(features=[0] * len(rewards))
+    columns = {"actions": [0] * len(rewards), "game_ids": [1] * len(rewards)}
+    return pb.LearnRequest(observations=cells, next_observations=cells, rewards=rewards, **columns)
+
+
+async def add_many(host, rewards):
+    await host.write(
+        lambda table: teach(table, numbered(rewards), TRAINING), len(rewards), TRAINING
+    )
+
+
+async def kept(host, column="rewards"):
+    reader = await StepReader.of(host)
+    found = [value async for steps in reader.in_order() for value in getattr(steps, column)]
+    assert len(found) == reader.total == len(host.table.kept_steps)
+    return found

@@ -81,6 +81,7 @@ class GameOptions:
     games: int | None = None
     workers: int | None = None
     evaluate: bool = False
+    checkpoint: str | None = None
     local: bool = False
     record: Path | None = None
     as_json: bool = False
@@ -114,6 +115,9 @@ def game_options(command: Command) -> Command:
         ),
         click.option(
             "--evaluate", is_flag=True, help="Play the learned policy, and learn nothing."
+        ),
+        click.option(
+            "--checkpoint", metavar="NAME", help="With --evaluate: play this checkpoint, or `best`."
         ),
         click.option("--local", is_flag=True, help="Choose here, with no wait on the server."),
         settings_options,

@@ -102,6 +102,7 @@ def _config(game: Game, options: GameOptions, connection: Connection) -> Session
         defaults=game.defaults_for(learner),
         game=game.name,
         evaluate=options.evaluate,
+        checkpoint=options.checkpoint or "",
         local=options.local,
         record=options.record,
         server=options.server,

@@ -75,12 +75,13 @@ def evaluate(
     table: str,
     *,
     episodes: int = 100,
+    checkpoint: str | int | None = None,
     figures: Collection[str] = (),
     seed: int | None = None,
     local: bool = False,
     server: str | None = None,
 ) -> Summary:
-    """Play a trained table's policy, without exploring or learning."""
+    """Play a trained table's policy, or one of its checkpoints, without exploring or learning."""
     with Connection(server) as connection:
         found = connection.call(connection.tables.GetTable, GetTableRequest(table=table)).table
     features = features_from_wire(found.features)
@@ -93,6 +94,7 @@ def evaluate(
         settings=Settings() if seed is None else Settings(seed=seed),
         game=_name(env),
         evaluate=True,
+        checkpoint="" if checkpoint is None else str(checkpoint),
         local=local,
         server=server,
     )

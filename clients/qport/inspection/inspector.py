@@ -130,6 +130,7 @@ def _summary(table: pb.TableSummary) -> Json:
         "settings": settings_as_json(settings_from_wire(table.settings)),
         "preferences": table.preferences,
         "steps": table.transitions,
+        "kept_steps": table.kept_steps,
         "states": None if _is_network(table) else table.states,
         "td_error": table.td_error if table.HasField("td_error") else None,
         "episodes": table.episodes,

@@ -45,6 +45,34 @@ def print_table(table: Json) -> None:
         console.print(note, style="dim")
 
 
+def print_checkpoints(report: Json) -> None:
+    console = _console()
+    if not report["checkpoints"]:
+        console.print(f"It has none yet. `qport checkpoint {report['table']}` saves one.")
+        return
+    grid = Table(box=None, pad_edge=False)
+    grid.add_column("", justify="right")
+    for title in "name", "made":
+        grid.add_column(title, overflow="fold")
+    for title in "steps", "training", "evaluated":
+        grid.add_column(title, justify="right", no_wrap=True)
+    for one in report["checkpoints"]:
+        words = [word for word in ("best", "undo") if report[word] == one["number"]]
+        result = one["evaluations"].get(report["game"])
+        grid.add_row(
+            str(one["number"]),
+            ", ".join(filter(None, [one["name"], *words])),
+            one["kind"],
+            f"{one['steps']:,}",
+            "" if one["recent_score"] is None else _number(one["recent_score"]),
+            f"{_number(result['mean_score'])} in {result['episodes']:,}" if result else "",
+        )
+    console.print(grid)
+    if report["best"]:
+        game = report["game"] or "the game"
+        console.print(f"Evaluated: the mean score on {game}, in so many episodes.", style="dim")
+
+
 def print_comparison(scores: Mapping[str, list[list[float]]], steps: Sequence[int]) -> None:
     """Each label's scores are seeds x steps."""
     shown = sorted({max(0, len(steps) // part - 1) for part in (10, 5, 2, 1)})
@@ -129,6 +157,7 @@ def _facts(table: Json) -> Table:
         facts.add_row("importance", _some(shares, _LISTED_SHARES))
     facts.add_row("actions", _some(table["actions"]))
     facts.add_row("learned", "{steps:,} steps, {episodes:,} episodes, ".format(**table) + size)
+    facts.add_row("kept", "{kept_steps:,} of those steps".format(**table))
     facts.add_row("score", score if table["recent_episodes"] else "no episode has ended")
     facts.add_row("clients", _some(clients, _LISTED_CLIENTS, "\n") or "none")
     return facts

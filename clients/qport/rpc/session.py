@@ -34,6 +34,8 @@ class SessionConfig:
     game: str = ""
     run: int = field(default_factory=lambda: 1 + secrets.randbelow(2**32))
     evaluate: bool = False
+    # With `evaluate`: play this checkpoint of the table.
+    checkpoint: str = ""
     local: bool = False
     record: Path | None = None
     server: str | None = None
@@ -68,7 +70,13 @@ class Session:
             settings=settings_to_wire(config.settings),
             defaults=settings_to_wire(config.defaults),
             must_exist=config.evaluate,
+            checkpoint=config.checkpoint,
         )
+        if config.checkpoint and not config.evaluate:
+            raise QportError(
+                f'Checkpoint "{config.checkpoint}" can only be evaluated. Evaluate it, or to train '
+                f"on from there, run `qport rollback {config.table} {config.checkpoint}`."
+            )
         self.seed = config.settings.get("seed")
         self.run = pb.Run(id=config.run, game=config.game)
         self.reader = Reader(self._request.features, config.actions)
@@ -98,6 +106,7 @@ class Session:
         """Return the fields that the first message of a stream carries."""
         config = self.config
         request = kind(table=config.table, evaluate=config.evaluate, run=self.run, **fields)
+        request.checkpoint = config.checkpoint
         return request.SerializeToString()
 
     def observation(self, observation: object, legal: object = None) -> pb.Observation:
@@ -111,6 +120,7 @@ class Session:
         """Ask what the learned policy does here. Nothing is learned."""
         seen = self.observation(observation, legal)
         request = pb.SelectActionRequest(table=self.config.table, observation=seen, greedy=True)
+        request.checkpoint = self.config.checkpoint
         return self.connection.call(self.connection.learner.SelectAction, request)
 
     def close(self) -> None:

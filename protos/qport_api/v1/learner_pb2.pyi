@@ -122,6 +122,7 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     REASON_BAD_FIGURE: _Reason.ValueType  # 6
     REASON_NO_TABLE: _Reason.ValueType  # 7
     """NOT_FOUND."""
+    REASON_NO_CHECKPOINT: _Reason.ValueType  # 18
     REASON_TABLE_DIFFERS: _Reason.ValueType  # 8
     """FAILED_PRECONDITION. A table differs in its features, actions or learner."""
     REASON_SETTING_DIFFERS: _Reason.ValueType  # 9
@@ -137,6 +138,7 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     """DATA_LOSS."""
     REASON_TABLE_EXISTS: _Reason.ValueType  # 16
     """ALREADY_EXISTS."""
+    REASON_CHECKPOINT_EXISTS: _Reason.ValueType  # 19
     REASON_SERVER_FAULT: _Reason.ValueType  # 17
     """INTERNAL."""
 
@@ -155,6 +157,7 @@ REASON_BAD_REWARD: Reason.ValueType  # 5
 REASON_BAD_FIGURE: Reason.ValueType  # 6
 REASON_NO_TABLE: Reason.ValueType  # 7
 """NOT_FOUND."""
+REASON_NO_CHECKPOINT: Reason.ValueType  # 18
 REASON_TABLE_DIFFERS: Reason.ValueType  # 8
 """FAILED_PRECONDITION. A table differs in its features, actions or learner."""
 REASON_SETTING_DIFFERS: Reason.ValueType  # 9
@@ -170,6 +173,7 @@ REASON_TABLE_DAMAGED: Reason.ValueType  # 15
 """DATA_LOSS."""
 REASON_TABLE_EXISTS: Reason.ValueType  # 16
 """ALREADY_EXISTS."""
+REASON_CHECKPOINT_EXISTS: Reason.ValueType  # 19
 REASON_SERVER_FAULT: Reason.ValueType  # 17
 """INTERNAL."""
 Global___Reason: _TypeAlias = Reason  # noqa: Y015
@@ -587,12 +591,15 @@ class OpenTableRequest(_message.Message):
     DEFAULTS_FIELD_NUMBER: _builtins.int
     REGISTER_CLIENT_FIELD_NUMBER: _builtins.int
     MUST_EXIST_FIELD_NUMBER: _builtins.int
+    CHECKPOINT_FIELD_NUMBER: _builtins.int
     table: _builtins.str
     """From 1 to 128 letters, digits, "-", "_" and ".", starting with a letter or a digit."""
     register_client: _builtins.bool
     """Asks for a client_id, to stamp requests with."""
     must_exist: _builtins.bool
     """Fails with NOT_FOUND rather than create the table."""
+    checkpoint: _builtins.str
+    """Fails with NOT_FOUND unless the table has this checkpoint, whose transitions the reply gives."""
     @_builtins.property
     def features(self) -> _containers.RepeatedCompositeFieldContainer[Global___Feature]:
         """Up to 1,024. With none, states are named by keys."""
@@ -619,10 +626,11 @@ class OpenTableRequest(_message.Message):
         defaults: Global___Settings | None = ...,
         register_client: _builtins.bool = ...,
         must_exist: _builtins.bool = ...,
+        checkpoint: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["defaults", b"defaults", "settings", b"settings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "defaults", b"defaults", "features", b"features", "must_exist", b"must_exist", "register_client", b"register_client", "settings", b"settings", "table", b"table"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "checkpoint", b"checkpoint", "defaults", b"defaults", "features", b"features", "must_exist", b"must_exist", "register_client", b"register_client", "settings", b"settings", "table", b"table"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -672,12 +680,15 @@ class SelectActionRequest(_message.Message):
     TABLE_FIELD_NUMBER: _builtins.int
     OBSERVATION_FIELD_NUMBER: _builtins.int
     GREEDY_FIELD_NUMBER: _builtins.int
+    CHECKPOINT_FIELD_NUMBER: _builtins.int
     table: _builtins.str
     greedy: _builtins.bool
     """Follow the learned policy without exploring: a best action, with ties broken at random on
     every call, or for a learner whose policy is itself random, a draw from it. These draws come
     from a generator that training does not use.
     """
+    checkpoint: _builtins.str
+    """With `greedy`: ask this checkpoint of the table. See checkpoints.proto."""
     @_builtins.property
     def observation(self) -> Global___Observation: ...
     def __init__(
@@ -686,10 +697,11 @@ class SelectActionRequest(_message.Message):
         table: _builtins.str = ...,
         observation: Global___Observation | None = ...,
         greedy: _builtins.bool = ...,
+        checkpoint: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["observation", b"observation"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["greedy", b"greedy", "observation", b"observation", "table", b"table"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "greedy", b"greedy", "observation", b"observation", "table", b"table"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -840,6 +852,7 @@ class PlayRequest(_message.Message):
     RESUME_FIELD_NUMBER: _builtins.int
     FIRST_GAME_ID_FIELD_NUMBER: _builtins.int
     REFUSE_IN_REPLY_FIELD_NUMBER: _builtins.int
+    CHECKPOINT_FIELD_NUMBER: _builtins.int
     table: _builtins.str
     """Read from the first message."""
     evaluate: _builtins.bool
@@ -857,6 +870,8 @@ class PlayRequest(_message.Message):
     legal action, is refused in the reply. Its game stands where it stood, the other entries are
     learned, and the stream goes on. Columns of the wrong length still end the stream.
     """
+    checkpoint: _builtins.str
+    """Read from the first message, with `evaluate`: play this checkpoint. See checkpoints.proto."""
     @_builtins.property
     def features(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """games x features, game by game."""
@@ -927,10 +942,11 @@ class PlayRequest(_message.Message):
         resume: Global___RunningGames | None = ...,
         first_game_id: _builtins.int = ...,
         refuse_in_reply: _builtins.bool = ...,
+        checkpoint: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_seed", b"_seed", "resume", b"resume", "run", b"run", "seed", b"seed", "stamp", b"stamp"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_seed", b"_seed", "abandoned", b"abandoned", "evaluate", b"evaluate", "features", b"features", "figures", b"figures", "first_game_id", b"first_game_id", "game_ids", b"game_ids", "keys", b"keys", "legal", b"legal", "refuse_in_reply", b"refuse_in_reply", "resume", b"resume", "rewards", b"rewards", "run", b"run", "seed", b"seed", "stamp", b"stamp", "table", b"table", "terminated", b"terminated", "truncated", b"truncated"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_seed", b"_seed", "abandoned", b"abandoned", "checkpoint", b"checkpoint", "evaluate", b"evaluate", "features", b"features", "figures", b"figures", "first_game_id", b"first_game_id", "game_ids", b"game_ids", "keys", b"keys", "legal", b"legal", "refuse_in_reply", b"refuse_in_reply", "resume", b"resume", "rewards", b"rewards", "run", b"run", "seed", b"seed", "stamp", b"stamp", "table", b"table", "terminated", b"terminated", "truncated", b"truncated"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__seed: _TypeAlias = _typing.Literal["seed"]  # noqa: Y015
     _WhichOneofArgType__seed: _TypeAlias = _typing.Literal["_seed", b"_seed"]  # noqa: Y015
@@ -1042,6 +1058,7 @@ class LearnRequest(_message.Message):
     FIGURES_FIELD_NUMBER: _builtins.int
     FOLLOW_FIELD_NUMBER: _builtins.int
     EVALUATE_FIELD_NUMBER: _builtins.int
+    CHECKPOINT_FIELD_NUMBER: _builtins.int
     table: _builtins.str
     """Read from the first message."""
     follow: _builtins.bool
@@ -1052,6 +1069,8 @@ class LearnRequest(_message.Message):
     """Read from the first message: the policy sent is the greedy one, and episodes are recorded as
     an evaluation. Nothing is learned.
     """
+    checkpoint: _builtins.str
+    """Read from the first message, with `evaluate`: play this checkpoint. See checkpoints.proto."""
     @_builtins.property
     def stamp(self) -> Global___Stamp: ...
     @_builtins.property
@@ -1105,10 +1124,11 @@ class LearnRequest(_message.Message):
         figures: _abc.Iterable[Global___Figure] | None = ...,
         follow: _builtins.bool = ...,
         evaluate: _builtins.bool = ...,
+        checkpoint: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["next_observations", b"next_observations", "observations", b"observations", "run", b"run", "stamp", b"stamp"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["abandoned", b"abandoned", "actions", b"actions", "evaluate", b"evaluate", "figures", b"figures", "follow", b"follow", "game_ids", b"game_ids", "next_observations", b"next_observations", "observations", b"observations", "rewards", b"rewards", "run", b"run", "stamp", b"stamp", "table", b"table", "terminated", b"terminated", "truncated", b"truncated"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["abandoned", b"abandoned", "actions", b"actions", "checkpoint", b"checkpoint", "evaluate", b"evaluate", "figures", b"figures", "follow", b"follow", "game_ids", b"game_ids", "next_observations", b"next_observations", "observations", b"observations", "rewards", b"rewards", "run", b"run", "stamp", b"stamp", "table", b"table", "terminated", b"terminated", "truncated", b"truncated"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1155,6 +1175,7 @@ class PolicyChanges(_message.Message):
     EPSILON_FIELD_NUMBER: _builtins.int
     SOFTMAX_FIELD_NUMBER: _builtins.int
     MORE_FIELD_NUMBER: _builtins.int
+    GENERATION_FIELD_NUMBER: _builtins.int
     NETWORK_FIELD_NUMBER: _builtins.int
     FAMILIAR_FIELD_NUMBER: _builtins.int
     epsilon: _builtins.float
@@ -1163,6 +1184,8 @@ class PolicyChanges(_message.Message):
     """Actions are drawn from the softmax of the values, not from the best of them."""
     more: _builtins.bool
     """More states are waiting. Any further request fetches them, an empty one too."""
+    generation: _builtins.int
+    """Changes when the table is rolled back. Then forget every state that was sent before."""
     @_builtins.property
     def bins(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """states x features: each feature's whole number, or the index of its bin."""
@@ -1199,12 +1222,13 @@ class PolicyChanges(_message.Message):
         epsilon: _builtins.float = ...,
         softmax: _builtins.bool = ...,
         more: _builtins.bool = ...,
+        generation: _builtins.int = ...,
         network: Global___Network | None = ...,
         familiar: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["network", b"network"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bins", b"bins", "epsilon", b"epsilon", "familiar", b"familiar", "keys", b"keys", "more", b"more", "network", b"network", "softmax", b"softmax", "values", b"values", "visits", b"visits"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bins", b"bins", "epsilon", b"epsilon", "familiar", b"familiar", "generation", b"generation", "keys", b"keys", "more", b"more", "network", b"network", "softmax", b"softmax", "values", b"values", "visits", b"visits"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

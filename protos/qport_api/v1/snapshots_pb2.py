@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from qport_api.v1 import learner_pb2 as qport_dot_v1_dot_learner__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18qport/v1/snapshots.proto\x12\x08qport.v1\x1a\x16qport/v1/learner.proto\"\xbb\x01\n\x0cSnapshotPart\x12&\n\x04head\x18\x01 \x01(\x0b\x32\x16.qport.v1.SnapshotHeadH\x00\x12$\n\x03run\x18\x02 \x01(\x0b\x32\x15.qport.v1.SnapshotRunH\x00\x12)\n\x05model\x18\x03 \x01(\x0b\x32\x18.qport.v1.SnapshotColumnH\x00\x12*\n\x06states\x18\x04 \x01(\x0b\x32\x18.qport.v1.SnapshotStatesH\x00\x42\x06\n\x04part\"\xb9\x02\n\x0cSnapshotHead\x12\r\n\x05table\x18\x01 \x01(\t\x12#\n\x08\x66\x65\x61tures\x18\x02 \x03(\x0b\x32\x11.qport.v1.Feature\x12\x0f\n\x07\x61\x63tions\x18\x03 \x03(\t\x12$\n\x08settings\x18\x04 \x01(\x0b\x32\x12.qport.v1.Settings\x12\x0f\n\x07softmax\x18\x05 \x01(\x08\x12\x0e\n\x06layers\x18\x06 \x03(\t\x12\x36\n\x08\x63ounters\x18\x07 \x03(\x0b\x32$.qport.v1.SnapshotHead.CountersEntry\x12\"\n\x07network\x18\x08 \x01(\x0b\x32\x11.qport.v1.Network\x12\x10\n\x08\x65xamples\x18\t \x03(\x01\x1a/\n\rCountersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\xd5\x01\n\x0bSnapshotRun\x12\x1a\n\x03run\x18\x01 \x01(\x0b\x32\r.qport.v1.Run\x12\x12\n\nevaluation\x18\x02 \x01(\x08\x12\x10\n\x08\x65pisodes\x18\x03 \x03(\x01\x12\x12\n\nterminated\x18\x04 \x03(\x01\x12\x11\n\tabandoned\x18\x05 \x03(\x01\x12\x13\n\x0btransitions\x18\x06 \x03(\x01\x12\x0e\n\x06scores\x18\x07 \x03(\x01\x12\r\n\x05steps\x18\x08 \x03(\x01\x12)\n\x07\x66igures\x18\t \x03(\x0b\x32\x18.qport.v1.SnapshotFigure\"<\n\x0eSnapshotFigure\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04sums\x18\x02 \x03(\x01\x12\x0e\n\x06\x63ounts\x18\x03 \x03(\x01\".\n\x0eSnapshotColumn\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06values\x18\x02 \x03(\x01\";\n\x0eSnapshotStates\x12\x0c\n\x04\x62ins\x18\x01 \x03(\x07\x12\x0c\n\x04keys\x18\x02 \x03(\t\x12\r\n\x05\x63\x65lls\x18\x03 \x03(\x01\"8\n\x12\x45xportTableRequest\x12\r\n\x05table\x18\x01 \x01(\t\x12\x13\n\x0bstates_only\x18\x02 \x01(\x08\";\n\x13\x45xportTableResponse\x12$\n\x04part\x18\x01 \x01(\x0b\x32\x16.qport.v1.SnapshotPart\"H\n\x12ImportTableRequest\x12$\n\x04part\x18\x01 \x01(\x0b\x32\x16.qport.v1.SnapshotPart\x12\x0c\n\x04last\x18\x02 \x01(\x08\"\x15\n\x13ImportTableResponse\"Z\n\x10\x43opyTableRequest\x12\r\n\x05table\x18\x01 \x01(\t\x12\x11\n\tnew_table\x18\x02 \x01(\t\x12$\n\x08settings\x18\x03 \x01(\x0b\x32\x12.qport.v1.Settings\"\x13\n\x11\x43opyTableResponse2\xf3\x01\n\x0fSnapshotService\x12L\n\x0b\x45xportTable\x12\x1c.qport.v1.ExportTableRequest\x1a\x1d.qport.v1.ExportTableResponse0\x01\x12L\n\x0bImportTable\x12\x1c.qport.v1.ImportTableRequest\x1a\x1d.qport.v1.ImportTableResponse(\x01\x12\x44\n\tCopyTable\x12\x1a.qport.v1.CopyTableRequest\x1a\x1b.qport.v1.CopyTableResponseBC\n\x08qport.v1B\x0eSnapshotsProtoP\x01Z\x1aqport/gen/qport/v1;qportv1\xaa\x02\x08Qport.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18qport/v1/snapshots.proto\x12\x08qport.v1\x1a\x16qport/v1/learner.proto\"\xbb\x01\n\x0cSnapshotPart\x12&\n\x04head\x18\x01 \x01(\x0b\x32\x16.qport.v1.SnapshotHeadH\x00\x12$\n\x03run\x18\x02 \x01(\x0b\x32\x15.qport.v1.SnapshotRunH\x00\x12)\n\x05model\x18\x03 \x01(\x0b\x32\x18.qport.v1.SnapshotColumnH\x00\x12*\n\x06states\x18\x04 \x01(\x0b\x32\x18.qport.v1.SnapshotStatesH\x00\x42\x06\n\x04part\"\xb9\x02\n\x0cSnapshotHead\x12\r\n\x05table\x18\x01 \x01(\t\x12#\n\x08\x66\x65\x61tures\x18\x02 \x03(\x0b\x32\x11.qport.v1.Feature\x12\x0f\n\x07\x61\x63tions\x18\x03 \x03(\t\x12$\n\x08settings\x18\x04 \x01(\x0b\x32\x12.qport.v1.Settings\x12\x0f\n\x07softmax\x18\x05 \x01(\x08\x12\x0e\n\x06layers\x18\x06 \x03(\t\x12\x36\n\x08\x63ounters\x18\x07 \x03(\x0b\x32$.qport.v1.SnapshotHead.CountersEntry\x12\"\n\x07network\x18\x08 \x01(\x0b\x32\x11.qport.v1.Network\x12\x10\n\x08\x65xamples\x18\t \x03(\x01\x1a/\n\rCountersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\xd5\x01\n\x0bSnapshotRun\x12\x1a\n\x03run\x18\x01 \x01(\x0b\x32\r.qport.v1.Run\x12\x12\n\nevaluation\x18\x02 \x01(\x08\x12\x10\n\x08\x65pisodes\x18\x03 \x03(\x01\x12\x12\n\nterminated\x18\x04 \x03(\x01\x12\x11\n\tabandoned\x18\x05 \x03(\x01\x12\x13\n\x0btransitions\x18\x06 \x03(\x01\x12\x0e\n\x06scores\x18\x07 \x03(\x01\x12\r\n\x05steps\x18\x08 \x03(\x01\x12)\n\x07\x66igures\x18\t \x03(\x0b\x32\x18.qport.v1.SnapshotFigure\"<\n\x0eSnapshotFigure\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04sums\x18\x02 \x03(\x01\x12\x0e\n\x06\x63ounts\x18\x03 \x03(\x01\".\n\x0eSnapshotColumn\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06values\x18\x02 \x03(\x01\";\n\x0eSnapshotStates\x12\x0c\n\x04\x62ins\x18\x01 \x03(\x07\x12\x0c\n\x04keys\x18\x02 \x03(\t\x12\r\n\x05\x63\x65lls\x18\x03 \x03(\x01\"L\n\x12\x45xportTableRequest\x12\r\n\x05table\x18\x01 \x01(\t\x12\x13\n\x0bstates_only\x18\x02 \x01(\x08\x12\x12\n\ncheckpoint\x18\x03 \x01(\t\";\n\x13\x45xportTableResponse\x12$\n\x04part\x18\x01 \x01(\x0b\x32\x16.qport.v1.SnapshotPart\"H\n\x12ImportTableRequest\x12$\n\x04part\x18\x01 \x01(\x0b\x32\x16.qport.v1.SnapshotPart\x12\x0c\n\x04last\x18\x02 \x01(\x08\"\x15\n\x13ImportTableResponse\"Z\n\x10\x43opyTableRequest\x12\r\n\x05table\x18\x01 \x01(\t\x12\x11\n\tnew_table\x18\x02 \x01(\t\x12$\n\x08settings\x18\x03 \x01(\x0b\x32\x12.qport.v1.Settings\"\x13\n\x11\x43opyTableResponse2\xf3\x01\n\x0fSnapshotService\x12L\n\x0b\x45xportTable\x12\x1c.qport.v1.ExportTableRequest\x1a\x1d.qport.v1.ExportTableResponse0\x01\x12L\n\x0bImportTable\x12\x1c.qport.v1.ImportTableRequest\x1a\x1d.qport.v1.ImportTableResponse(\x01\x12\x44\n\tCopyTable\x12\x1a.qport.v1.CopyTableRequest\x1a\x1b.qport.v1.CopyTableResponseBC\n\x08qport.v1B\x0eSnapshotsProtoP\x01Z\x1aqport/gen/qport/v1;qportv1\xaa\x02\x08Qport.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -50,17 +50,17 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SNAPSHOTSTATES']._serialized_start=894
   _globals['_SNAPSHOTSTATES']._serialized_end=953
   _globals['_EXPORTTABLEREQUEST']._serialized_start=955
-  _globals['_EXPORTTABLEREQUEST']._serialized_end=1011
-  _globals['_EXPORTTABLERESPONSE']._serialized_start=1013
-  _globals['_EXPORTTABLERESPONSE']._serialized_end=1072
-  _globals['_IMPORTTABLEREQUEST']._serialized_start=1074
-  _globals['_IMPORTTABLEREQUEST']._serialized_end=1146
-  _globals['_IMPORTTABLERESPONSE']._serialized_start=1148
-  _globals['_IMPORTTABLERESPONSE']._serialized_end=1169
-  _globals['_COPYTABLEREQUEST']._serialized_start=1171
-  _globals['_COPYTABLEREQUEST']._serialized_end=1261
-  _globals['_COPYTABLERESPONSE']._serialized_start=1263
-  _globals['_COPYTABLERESPONSE']._serialized_end=1282
-  _globals['_SNAPSHOTSERVICE']._serialized_start=1285
-  _globals['_SNAPSHOTSERVICE']._serialized_end=1528
+  _globals['_EXPORTTABLEREQUEST']._serialized_end=1031
+  _globals['_EXPORTTABLERESPONSE']._serialized_start=1033
+  _globals['_EXPORTTABLERESPONSE']._serialized_end=1092
+  _globals['_IMPORTTABLEREQUEST']._serialized_start=1094
+  _globals['_IMPORTTABLEREQUEST']._serialized_end=1166
+  _globals['_IMPORTTABLERESPONSE']._serialized_start=1168
+  _globals['_IMPORTTABLERESPONSE']._serialized_end=1189
+  _globals['_COPYTABLEREQUEST']._serialized_start=1191
+  _globals['_COPYTABLEREQUEST']._serialized_end=1281
+  _globals['_COPYTABLERESPONSE']._serialized_start=1283
+  _globals['_COPYTABLERESPONSE']._serialized_end=1302
+  _globals['_SNAPSHOTSERVICE']._serialized_start=1305
+  _globals['_SNAPSHOTSERVICE']._serialized_end=1548
 # @@protoc_insertion_point(module_scope)

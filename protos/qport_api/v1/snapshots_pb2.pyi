@@ -291,18 +291,22 @@ class ExportTableRequest(_message.Message):
 
     TABLE_FIELD_NUMBER: _builtins.int
     STATES_ONLY_FIELD_NUMBER: _builtins.int
+    CHECKPOINT_FIELD_NUMBER: _builtins.int
     table: _builtins.str
     states_only: _builtins.bool
     """Leave out the runs and the model."""
+    checkpoint: _builtins.str
+    """Send this checkpoint of the table. See checkpoints.proto."""
     def __init__(
         self,
         *,
         table: _builtins.str = ...,
         states_only: _builtins.bool = ...,
+        checkpoint: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["states_only", b"states_only", "table", b"table"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checkpoint", b"checkpoint", "states_only", b"states_only", "table", b"table"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -58,6 +58,7 @@ class TableSummary(_message.Message):
     RECENT_EPISODES_FIELD_NUMBER: _builtins.int
     TD_ERROR_FIELD_NUMBER: _builtins.int
     PREFERENCES_FIELD_NUMBER: _builtins.int
+    KEPT_STEPS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     transitions: _builtins.int
     """Transitions learned from."""
@@ -77,6 +78,8 @@ class TableSummary(_message.Message):
     """
     preferences: _builtins.bool
     """The values are preferences, whose softmax is the policy, and not estimated returns."""
+    kept_steps: _builtins.int
+    """How many of the transitions it keeps, for ReadSteps."""
     @_builtins.property
     def features(self) -> _containers.RepeatedCompositeFieldContainer[_learner_pb2.Feature]:
         """Empty where states are named by keys. ListTables leaves features and actions out."""
@@ -104,10 +107,11 @@ class TableSummary(_message.Message):
         recent_episodes: _builtins.int = ...,
         td_error: _builtins.float | None = ...,
         preferences: _builtins.bool = ...,
+        kept_steps: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_td_error", b"_td_error", "settings", b"settings", "td_error", b"td_error"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_td_error", b"_td_error", "actions", b"actions", "clients", b"clients", "episodes", b"episodes", "features", b"features", "name", b"name", "preferences", b"preferences", "recent_episodes", b"recent_episodes", "recent_score", b"recent_score", "settings", b"settings", "states", b"states", "td_error", b"td_error", "transitions", b"transitions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_td_error", b"_td_error", "actions", b"actions", "clients", b"clients", "episodes", b"episodes", "features", b"features", "kept_steps", b"kept_steps", "name", b"name", "preferences", b"preferences", "recent_episodes", b"recent_episodes", "recent_score", b"recent_score", "settings", b"settings", "states", b"states", "td_error", b"td_error", "transitions", b"transitions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__td_error: _TypeAlias = _typing.Literal["td_error"]  # noqa: Y015
     _WhichOneofArgType__td_error: _TypeAlias = _typing.Literal["_td_error", b"_td_error"]  # noqa: Y015

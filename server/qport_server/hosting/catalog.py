@@ -12,6 +12,7 @@ from qport_server.hosting.malloc import limit_hoarding
 from qport_server.hosting.stored import cannot_read, cannot_store, load_table
 from qport_server.hosting.syncing import keep_synced
 from qport_server.hosting.writer import Host
+from qport_server.storage.backups import set_checkpoints_aside
 from qport_server.storage.database import FORMAT
 from qport_server.storage.errors import FolderError, NewerFormat, StorageError
 from qport_server.storage.folder import DataFolder
@@ -29,7 +30,7 @@ class Catalog:
     def __init__(self, folder: DataFolder, capacity: Capacity) -> None:
         self.capacity = capacity
         self.hosts: dict[str, Host] = {}
-        self._folder, self._room = folder, Room(folder.path)
+        self._folder, self._room = folder, Room(folder.path, capacity)
         self._unreadable: dict[str, Refusal] = {}
         # The names that are being added or deleted. Each event is set when that is over.
         self._changing: dict[str, asyncio.Event] = {}
@@ -83,6 +84,8 @@ class Catalog:
                 raise past_limit(self.capacity.memory.shortage())
             file = TableFile(self._folder.path_of(table.name), self._room)
             try:
+                # Of a table whose file was moved away.
+                await asyncio.to_thread(set_checkpoints_aside, file.path)
                 await asyncio.to_thread(file.create, table.arrays)
             except StorageError as error:
                 raise cannot_store(file, error) from error

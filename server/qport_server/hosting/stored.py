@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from typing import TypeVar
+from weakref import WeakSet
 
 from qport_api.refusals import Refusal, past_limit
 from qport_api.v1 import learner_pb2 as pb
@@ -25,7 +26,10 @@ class StoredTable:
         # How many jobs have run, and how many of the first of them are committed or discarded.
         self.jobs = self._settled_jobs = 0
         self._committed_jobs: tuple[Table | None, int] = None, 0
+        # Once set, it is what every job gets.
+        self.closed: Refusal | None = None
         self._discarded = False
+        self._rolled_back: WeakSet[Table] = WeakSet()
         self._interruption = Refusal(pb.REASON_CANNOT_STORE, "")
         table.capacity.memory.hold(table.arrays, table.arrays.total_bytes())
 
@@ -35,6 +39,8 @@ class StoredTable:
         return self._discarded or self.table.owes_work
 
     def run(self, job: Callable[[Table], Result]) -> Result:
+        if self.closed:
+            raise self.closed
         if self._discarded:
             self._reload()
         if self.table.owes_work:
@@ -42,13 +48,26 @@ class StoredTable:
         return self._guarded(job)
 
     def commit(self) -> None:
-        if self._discarded:
-            raise self._interruption
+        if self.closed or self._discarded:
+            raise self.closed or self._interruption
         try:
             self.file.save(self.table.arrays)
         except Exception as error:
             raise self._discard(error) from error
         self._settled_jobs, self._committed_jobs = self.jobs, (self.table, self.jobs)
+
+    def settle(self) -> Table:
+        """Return the table, once its file holds all of it."""
+        self.notice_replacement()
+        table = self.run(lambda table: table)
+        self.commit()
+        return table
+
+    def replace(self, table: Table) -> None:
+        """Put another table in a settled one's place. Its streams may move over."""
+        self.file.replace_all(self.table.arrays, table.arrays)
+        self._rolled_back.add(self.table)
+        self._adopt(table)
 
     def holds(self, table: Table, job: int) -> bool:
         """Whether that job on that table is known to be committed."""
@@ -56,7 +75,7 @@ class StoredTable:
 
     def check_current(self, table: Table) -> None:
         """Refuse to go on with a table whose uncommitted changes were thrown away."""
-        if table is not self.table:
+        if table is not self.table and table not in self._rolled_back:
             raise self._interruption
 
     def notice_replacement(self) -> None:
@@ -108,13 +127,14 @@ class StoredTable:
         )
 
     def _reload(self) -> None:
-        capacity = self.table.capacity
         try:
-            table = load_table(self.file, capacity)
+            self._adopt(load_table(self.file, self.table.capacity))
         except StorageError as error:
             raise cannot_read(self.file, error) from error
-        capacity.memory.release(self.table.arrays)
-        capacity.memory.hold(table.arrays, table.arrays.total_bytes())
+
+    def _adopt(self, table: Table) -> None:
+        table.capacity.memory.release(self.table.arrays)
+        table.capacity.memory.hold(table.arrays, table.arrays.total_bytes())
         self.table, self._discarded, self._settled_jobs = table, False, self.jobs
 
 

@@ -1,12 +1,14 @@
-"""Gets recent commits onto the disk itself, and closes the files of idle tables."""
+"""Syncs recent commits, closes the files of idle tables, and keeps all within their disk."""
 
 import asyncio
 import logging
 import time
 from collections.abc import Collection
 from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 
+from qport_api.refusals import Refusal
 from qport_server.hosting.malloc import return_freed_memory
 from qport_server.hosting.writer import Host
 from qport_server.storage.errors import StorageError
@@ -22,7 +24,7 @@ _IDLE_SECONDS = 5
 async def keep_synced(hosts: Collection[Host], room: Room) -> None:
     with ThreadPoolExecutor(8, "sync") as threads:
         while True:
-            room.measure()
+            share_disk(hosts, room)
             idle_since = time.monotonic() - (_SYNC_SECONDS if room.full else _IDLE_SECONDS)
             busy = [host for host in hosts if host.file.is_open]
             for host in busy:
@@ -32,6 +34,26 @@ async def keep_synced(hosts: Collection[Host], room: Room) -> None:
                     host.start_chore("rest", partial(_rest, host))
             syncs = [_sync(host, threads) for host in busy if host.file.unsynced]
             await asyncio.gather(asyncio.sleep(_SYNC_SECONDS), *syncs)
+
+
+def share_disk(hosts: Collection[Host], room: Room) -> None:
+    room.measure()
+    steps = {host: host.table.kept_steps.disk_bytes for host in hosts}
+    checkpoints = {host: host.checkpoints.disk_bytes for host in hosts}
+    room.steps.divide(steps.values(), room.free_bytes)
+    room.checkpoints.divide(checkpoints.values(), room.free_bytes)
+    for host in hosts:
+        if steps[host] > room.steps.level:
+            # Well below the level, which moves a little with every write to the disk.
+            host.start_chore("trim steps", partial(_trim, host, room.steps.level * 7 // 8))
+        if checkpoints[host] > room.checkpoints.level:
+            host.start_chore("trim", partial(host.checkpoints.trim, room.checkpoints.level))
+
+
+async def _trim(host: Host, most_bytes: int) -> None:
+    with suppress(Refusal):  # It has been logged.
+        await host.write(lambda table: table.kept_steps.trim(most_bytes))
+        await _rest(host)
 
 
 async def _sync(host: Host, threads: Executor) -> None:

@@ -8,9 +8,13 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from qport_api.refusals import Refusal, past_limit
+from qport_server.hosting.checkpointing import Checkpointing
+from qport_server.hosting.checkpoints import Checkpoints
 from qport_server.hosting.pace import Pace
 from qport_server.hosting.stored import StoredTable
+from qport_server.hosting.thinning import Thinning
 from qport_server.hosting.turn import Turn
+from qport_server.storage.errors import StorageError
 from qport_server.storage.table_file import TableFile
 from qport_server.table.history import RunLabel
 from qport_server.table.table import Table
@@ -37,7 +41,9 @@ class Host:
         self._stored = StoredTable(table, file)
         self._turn = Turn()
         self._pace = Pace(table.spec)
-        self._gone: Refusal | None = None
+        self._thinning = Thinning()
+        self.checkpoints = Checkpoints(self._stored, self._turn)
+        self.checkpointing = Checkpointing(self._stored, self._turn, self.checkpoints)
         self._short_of_memory = False
         # What it does by itself, by name. asyncio keeps only weak references to tasks.
         self._chores: dict[str, asyncio.Task[None]] = {}
@@ -49,7 +55,19 @@ class Host:
 
     async def run(self, job: Callable[[Table], Result], *, slow: bool = False) -> Result:
         """Run a job whose changes, if any, can wait for the next commit."""
-        return await self._turn.take(lambda: self._run(job), lambda: slow or self._stored.behind)
+        stored = self._stored
+        return await self._turn.take(lambda: stored.run(job), lambda: slow or stored.behind)
+
+    async def with_file(self, job: Callable[[StoredTable], Result]) -> Result:
+        """Run a job on the table's file, in a thread."""
+        stored = self._stored
+
+        def work() -> Result:
+            if stored.closed:
+                raise stored.closed
+            return job(stored)
+
+        return await self._turn.take_in_thread(work)
 
     async def write(
         self, job: Callable[[Table], Result], entries: int = 0, run: RunLabel | None = None
@@ -63,16 +81,19 @@ class Host:
                 stored.notice_replacement()
             if learns and self._short_of_memory:
                 self._check_memory()
-            result = self._run(timed)
+            result = stored.run(timed)
             if slow or len(self.streams) == 1:
                 stored.commit()
             return result, stored.table, stored.jobs
 
         def timed(table: Table) -> Result:
-            transitions, began = table.transitions, time.perf_counter()
+            kept = table.kept_steps
+            kept.paused, kept.most_bytes = self._thinning.pauses(), self.file.room.steps.level
+            before, began = table.transitions, time.perf_counter()
             result = job(table)
-            seconds = time.perf_counter() - began
-            self._pace.note(seconds, entries, learned=table.transitions > transitions)
+            steps = table.transitions - before
+            self._pace.note(time.perf_counter() - began, entries, learned=steps > 0)
+            self._thinning.spend(steps, kept.row_bytes)
             return result
 
         result, table, number = await self._turn.take(
@@ -80,12 +101,14 @@ class Host:
         )
         if not stored.holds(table, number):
             await self._share_commit(table, number)
+        if learns:
+            self.checkpointing.after_learning(table)
         if table.owes_work:
             self.start_chore("catch up", self._catch_up)
         return result
 
     def check_current(self, table: Table) -> None:
-        """Refuse to go on with a table that another has taken the place of."""
+        """Refuse to go on with a table that has gone back to what was stored."""
         self._stored.check_current(table)
 
     def weigh(self) -> None:
@@ -94,16 +117,25 @@ class Host:
         self._short_of_memory = not memory.claim(arrays, arrays.total_bytes())
 
     async def rest(self) -> None:
-        """Close the table's file until the next commit."""
+        """Give back the file's unused space, and close it until the next commit."""
+        await self.checkpoints.finish()
+        stored = self._stored
+        jobs = stored.jobs
+        with suppress(Refusal, StorageError):  # It stays as large as it is.
+            while stored.jobs == jobs and await self.with_file(_shrink):
+                pass
         await self._turn.take_in_thread(self.file.close)
 
     async def close(self, reason: Refusal, *, delete: bool = False) -> None:
         """Refuse every job that has not begun, and wait for the one that has."""
-        self._gone = reason
+        if not delete:
+            await self.checkpoints.finish()
+        self._stored.closed = reason
         try:
+            await self.checkpoints.finish()
             await self._turn.take_in_thread(self.file.delete if delete else self.file.close)
         except BaseException:
-            self._gone = None
+            self._stored.closed = None
             raise
         self.table.capacity.memory.release(self.table.arrays)
         for stream in list(self.streams):
@@ -114,18 +146,11 @@ class Host:
         if name not in self._chores or self._chores[name].done():
             self._chores[name] = asyncio.create_task(chore())
 
-    def _run(self, job: Callable[[Table], Result]) -> Result:
-        if self._gone:
-            raise self._gone
-        return self._stored.run(job)
-
     async def _share_commit(self, table: Table, job: int) -> None:
         """Requests that arrived together all learn first, and then share one commit."""
 
         def commit() -> None:
             if not self._stored.holds(table, job):
-                if self._gone:
-                    raise self._gone
                 self.check_current(table)
                 self._stored.commit()
 
@@ -142,3 +167,7 @@ class Host:
         self.weigh()
         if self._short_of_memory:
             raise past_limit(self.table.capacity.memory.shortage())
+
+
+def _shrink(stored: StoredTable) -> bool:
+    return stored.file.shrink(stored.table.arrays)

@@ -1,19 +1,11 @@
-"""What a table's history says: its runs, their episodes, and the recent score."""
+"""What a table's history says: its runs and their episodes."""
 
 import numpy as np
 
 from qport_api.columns import pack
 from qport_api.v1 import learner_pb2, tables_pb2
-from qport_server.learners import counters
 from qport_server.table import history
 from qport_server.table.history import RunHistory
-from qport_server.table.table import Table
-
-_RECENT = 100
-
-
-def ended_episodes(table: Table) -> int:
-    return int(table.counters[[counters.TERMINATED_EPISODES, counters.TRUNCATED_EPISODES]].sum())
 
 
 def summarize_run(run: RunHistory) -> tables_pb2.RunSummary:
@@ -56,25 +48,3 @@ def pack_episodes(run: RunHistory) -> bytes:
         steps=rows[:, history.STEPS] / scored,
         transitions=rows[:, history.TRANSITIONS] / count,
     )
-
-
-def training_runs(table: Table) -> list[RunHistory]:
-    """Return the runs that trained the table, with the one that did so last first."""
-    runs = [run for run in table.history.runs() if not run.label.evaluation]
-    return sorted(runs, key=lambda run: run.totals[history.TRANSITIONS])[::-1]
-
-
-def recent_score(table: Table) -> tuple[float, int]:
-    """Return the mean of the last scores of the game that trained last, and how many they are."""
-    runs, total, count = training_runs(table), 0.0, 0
-    # A game may start a run for each episode.
-    for run in [run for run in runs if run.label.game == runs[0].label.game][:_RECENT]:
-        rows = run.rows()[::-1]
-        finished = rows[:, history.EPISODES] - rows[:, history.ABANDONED]
-        # Merged rows count too: when thousands of games stop, the last whole ones are abandoned.
-        wanted = (finished > 0) & (np.cumsum(finished) - finished < _RECENT - count)
-        total += rows[wanted, history.SCORE].sum()
-        count += int(finished[wanted].sum())
-        if count >= _RECENT:
-            break
-    return total / max(count, 1), count

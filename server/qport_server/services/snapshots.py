@@ -28,7 +28,12 @@ class SnapshotService:
     ) -> AsyncIterator[pb.ExportTableResponse | bytes]:
         async with self._place():
             take = partial(Snapshot, states_only=request.states_only)
-            snapshot = await self._catalog[request.table].run(take, slow=True)
+            host = self._catalog[request.table]
+            if request.checkpoint:
+                loaded = await host.checkpoints.load(request.checkpoint)
+                snapshot = await asyncio.to_thread(take, loaded[1])
+            else:
+                snapshot = await host.run(take, slow=True)
             yield pb.ExportTableResponse(part=pb.SnapshotPart(head=snapshot.head))
             for part in snapshot.parts():
                 yield pack(pb.ExportTableResponse, part=part)

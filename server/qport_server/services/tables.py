@@ -15,6 +15,7 @@ from qport_server.learners.network import NetworkLearner
 from qport_server.learners.tabular import TabularLearner
 from qport_server.services.calls import Call
 from qport_server.table.history import RunHistory
+from qport_server.table.progress import ended_episodes, recent_score
 from qport_server.table.table import Table
 
 _RUNS_AT_ONCE = 100
@@ -98,14 +99,15 @@ def _summary(host: Host) -> pb.TableSummary:
         settings=table.spec.settings,
         transitions=table.transitions,
         states=len(table.learner.states) if isinstance(table.learner, TabularLearner) else 0,
-        episodes=episodes.ended_episodes(table),
+        episodes=ended_episodes(table),
+        kept_steps=len(table.kept_steps),
         clients=sorted(clients, key=lambda client: (client.peer, client.id)),
         preferences=table.learner.softmax,
     )
 
 
 async def _summary_with_score(host: Host) -> pb.TableSummary:
-    score = await host.run(episodes.recent_score)
+    score = await host.run(recent_score)
     summary = _summary(host)
     summary.recent_score, summary.recent_episodes = score
     if isinstance(learner := host.table.learner, NetworkLearner):

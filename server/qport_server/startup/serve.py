@@ -9,12 +9,13 @@ import threading
 from contextlib import suppress
 
 from qport_api import wire
-from qport_api.v1 import learner_pb2, snapshots_pb2, tables_pb2
+from qport_api.v1 import checkpoints_pb2, learner_pb2, snapshots_pb2, tables_pb2
 from qport_server.capacity import Capacity
 from qport_server.doors.grpc import GrpcDoor
 from qport_server.doors.websocket import PATH, WebDoor
 from qport_server.hosting.catalog import Catalog
 from qport_server.services.calls import Services
+from qport_server.services.checkpoints import CheckpointService
 from qport_server.services.learner import LearnerService
 from qport_server.services.snapshots import SnapshotService
 from qport_server.services.tables import TableService
@@ -74,6 +75,9 @@ def _services(catalog: Catalog, token: str | None) -> Services:
         learner_pb2.DESCRIPTOR.services_by_name["LearnerService"]: LearnerService(catalog),
         snapshots_pb2.DESCRIPTOR.services_by_name["SnapshotService"]: SnapshotService(catalog),
         tables_pb2.DESCRIPTOR.services_by_name["TableService"]: TableService(catalog),
+        checkpoints_pb2.DESCRIPTOR.services_by_name["CheckpointService"]: CheckpointService(
+            catalog
+        ),
     }
     return Services(implementations, catalog.capacity.streams, token)
 

@@ -54,6 +54,9 @@ class LastSteps:
         rows, columns = (self._words, self._steps, self._legal), (seen.words, seen.legal, places)
         _remember(rows, slots, columns, actions, endings)
 
+    def forget_places(self) -> None:
+        self._steps[:, _PLACE] = _NO_PLACE
+
     def keep(self, slots: Ints) -> None:
         """Follow an eviction, which kept these slots."""
         self._words, self._steps = self._words[slots], self._steps[slots]

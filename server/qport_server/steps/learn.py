@@ -2,12 +2,42 @@
 
 import numpy as np
 
+from qport_api.columns import pack
 from qport_api.endings import ABANDONED, TERMINATED
 from qport_api.v1 import learner_pb2 as pb
 from qport_server.learners.transitions import Transitions
 from qport_server.steps.decode import Decoder, as_columns, count_entries, read_run
+from qport_server.steps.follow import follow
 from qport_server.table.history import RunLabel
 from qport_server.table.table import Table
+
+
+class LearnStream:
+    """Makes the replies of a Learn stream. An evaluation of a `checkpoint` follows that."""
+
+    def __init__(self, table: Table, first: pb.LearnRequest, checkpoint: Table | None) -> None:
+        self.table, self._checkpoint, self._greedy = table, checkpoint, first.evaluate
+        self._follower = follow(checkpoint or table, self._greedy) if first.follow else None
+
+    def reply(self) -> bytes:
+        """Return a serialized LearnResponse."""
+        reply = pb.LearnResponse(transitions=self.table.transitions).SerializeToString()
+        if self._follower is None:
+            return reply
+        generation = (self._checkpoint or self.table).generation.rows.item(0)
+        policy = pb.PolicyChanges(generation=generation).SerializeToString()
+        return reply + pack(pb.LearnResponse, policy=policy + self._follower.changes())
+
+    def move_to(self, table: Table) -> None:
+        """Carry on with the table that a rollback has put in this one's place."""
+        self.table = table
+        if self._follower and not self._checkpoint:
+            self._follower.close()
+            self._follower = follow(table, self._greedy)
+
+    def close(self) -> None:
+        if self._follower:
+            self._follower.close()
 
 
 def teach(table: Table, request: pb.LearnRequest, run: RunLabel) -> tuple[Transitions, bool]:

@@ -33,8 +33,11 @@ class _Games(NamedTuple):
 class PlayStream:
     """One stream's games. They are not stored: after a break, the client says where they stood."""
 
-    def __init__(self, table: Table, first: pb.PlayRequest) -> None:
-        self.table = table
+    def __init__(
+        self, table: Table, first: pb.PlayRequest, checkpoint: Table | None = None
+    ) -> None:
+        """An evaluation of a `checkpoint` takes its choices, and is recorded in the table."""
+        self.table, self._checkpoint = table, checkpoint
         self.run = read_run(first.run, first.evaluate)
         self._client = first.stamp.client_id
         # A client's games have the same keys on its next stream, so the learner still knows them.
@@ -74,16 +77,24 @@ class PlayStream:
 
         number = signed(stamp.sequence) or self._requests
         draw_key = None if self._seed is None else (self._seed, number)
-        actions = table.choose(seen, transitions.games, greedy=greedy, draw_key=draw_key)
+        policy = self._checkpoint or table
+        actions = policy.choose(seen, transitions.games, greedy=greedy, draw_key=draw_key)
         self._last.remember(slots, seen, actions, endings)
         if self._running.crowded:
             self._evict()
         reply = pack(pb.PlayResponse, actions=actions)
         if greedy or decoder.refusals:
-            unseen = table.learner.unfamiliar(seen)[endings == RUNNING].sum() if greedy else 0
+            unseen = policy.learner.unfamiliar(seen)[endings == RUNNING].sum() if greedy else 0
             refusals = [why.as_message(entry) for entry, why in sorted(decoder.refusals.items())]
             reply += pb.PlayResponse(unseen=int(unseen), refusals=refusals).SerializeToString()
         return reply
+
+    def move_to(self, table: Table) -> None:
+        """Carry on with the table that a rollback has put in this one's place."""
+        self.table = table
+        self._last.forget_places()
+        if self._requests and self._client:
+            table.interruptions.claim(self._client, self)
 
     def close(self) -> None:
         """Record the unfinished episodes as abandoned, unless another stream plays them on."""

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from qport_api.jit import compiled, in_place, inlined
+from qport_server.storage.blocks import PendingBlocks
 
 # A linked list of changed rows: marks[0] is its head, and marks[row + 1] is 0 for a clean row.
 Marks = NDArray[np.int32]
@@ -76,6 +77,11 @@ class TrackedArray:
         self.used[:] = rows
         self.touch(0, self.size)
 
+    def copy(self) -> "TrackedArray":
+        twin = TrackedArray(self.rows.shape[1:], self.rows.dtype)
+        twin.replace(self.used)
+        return twin
+
     def view_as(self, shape: tuple[int, ...], dtype: DTypeLike) -> None:
         """Give a type to the bare words that were read from disk."""
         self._adopt(self._words.view(dtype).reshape(len(self._words), *shape))
@@ -125,6 +131,7 @@ class TrackedArrays:
         self.by_name: dict[str, TrackedArray] = {}
         self._watched: dict[str, TrackedArray] = {}
         self._flagged: set[str] = set()
+        self.blocks = PendingBlocks()
 
     def open(
         self, name: str, shape: tuple[int, ...], dtype: DTypeLike, *, watched: bool = True

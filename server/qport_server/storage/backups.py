@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
-from qport_server.storage import database, pairing
+from qport_server.storage import blocks, database, pairing
 from qport_server.storage.change_log import checked_entries
+from qport_server.storage.checkpoint_files import CHECKPOINTS, CheckpointFolder
 from qport_server.storage.disk import DRAFT, beside, remove, sync_file, sync_folder
 from qport_server.storage.errors import DamagedFile, FolderError, StorageError, explaining
 from qport_server.storage.folder import DataFolder
@@ -61,7 +62,7 @@ def restore(folder: DataFolder, backup: Path, names: Sequence[str]) -> list[str]
     try:
         for name, draft in drafts.items():
             try:
-                _copy(held[name], draft)
+                _copy_table(held[name], draft)
             except StorageError as error:
                 advice = "Use another backup." if isinstance(error, DamagedFile) else error.advice
                 raise FolderError(
@@ -73,13 +74,24 @@ def restore(folder: DataFolder, backup: Path, names: Sequence[str]) -> list[str]
     finally:
         for draft in drafts.values():
             remove(draft)
+            remove(beside(draft, CHECKPOINTS))
+
+
+def set_checkpoints_aside(path: Path) -> None:
+    """Make way for another table's at this path, and keep them with the file that was replaced."""
+    if (checkpoints := beside(path, CHECKPOINTS)).exists():
+        with explaining():
+            (kept := beside(path, REPLACED)).mkdir(mode=0o700, exist_ok=True)
+            remove(kept / checkpoints.name)
+            checkpoints.rename(kept / checkpoints.name)
 
 
 def _back_up_table(source: Path, target: Path) -> bool:
     try:
-        _copy(source, target)
+        _copy_table(source, target)
     except StorageError as error:
         if not source.exists():
+            remove(beside(target, CHECKPOINTS))
             return False  # It was deleted meanwhile.
         advice = error.advice
         if isinstance(error, DamagedFile):
@@ -90,8 +102,26 @@ def _back_up_table(source: Path, target: Path) -> bool:
     return True
 
 
-def _copy(source: Path, target: Path) -> None:
-    with explaining(), closing(_open(source)) as table, database.drafting(target) as copy:
+def _copy_table(source: Path, target: Path) -> None:
+    # The checkpoints first, so that none is newer than the table.
+    originals, copies = CheckpointFolder(source), CheckpointFolder(target)
+    for number in originals.numbers():
+        try:
+            copies.create()
+            about = originals.about(number)
+            _copy(originals.file_of(number), copies.file_of(number), unshared=True)
+            copies.describe(about)
+        except StorageError as error:
+            if number in originals.numbers():  # Otherwise the server has just dropped it.
+                raise StorageError(
+                    f"{originals.file_of(number)}: {error}",
+                    "Delete that checkpoint." if isinstance(error, DamagedFile) else error.advice,
+                ) from error
+    _copy(source, target)
+
+
+def _copy(source: Path, target: Path, *, unshared: bool = False) -> None:
+    with explaining(), closing(_open(source, unshared)) as table, database.drafting(target) as copy:
         table.backup(copy)
         # The source's mode came along, and a file in it cannot be read from a read-only folder.
         copy.execute("PRAGMA journal_mode = OFF")
@@ -100,11 +130,13 @@ def _copy(source: Path, target: Path) -> None:
         if "spec" not in {name for _, name, _ in checked_entries(copy)}:
             raise DamagedFile("it holds no table")
         if found > 1:
+            blocks.check_all(copy)
             pairing.new_token(copy)  # So that no -wal of the source's passes for the copy's.
 
 
-def _open(source: Path) -> sqlite3.Connection:
-    if pairing.has_foreign_wal(source):
+def _open(source: Path, unshared: bool) -> sqlite3.Connection:
+    database.check_length(source)
+    if unshared or pairing.has_foreign_wal(source):
         return database.open_unshared(source, with_wal=False)
     # Reading beside a server takes a -shm file, which a read-only folder has no room or need for.
     if os.access(source.parent, os.W_OK):
@@ -126,6 +158,9 @@ def _put_in_place(name: str, draft: Path, path: Path) -> str:
             draft.replace(path)
             for ending in JOURNALS:
                 remove(beside(path, ending))
+            set_checkpoints_aside(path)
+            with suppress(FileNotFoundError):
+                beside(draft, CHECKPOINTS).rename(beside(path, CHECKPOINTS))
     except StorageError as error:
         raise FolderError(f"Cannot replace {path} ({error}). {error.advice}") from None
     sync_folder(path.parent)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path, PurePath
 
-from qport_server.storage import change_log, pairing
+from qport_server.storage import blocks, change_log, pairing
 from qport_server.storage.disk import beside, whole_file
 from qport_server.storage.errors import DamagedFile, NewerFormat
 
@@ -18,6 +18,7 @@ PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 {pairing.SCHEMA}
 {change_log.SCHEMA}
+{blocks.SCHEMA}
 """
 
 
@@ -56,6 +57,12 @@ def open_unshared(path: Path, *, with_wal: bool) -> sqlite3.Connection:
     return connect(path, "mode=ro" if with_wal and beside(path, "-wal").exists() else "immutable=1")
 
 
+def check_length(path: Path) -> None:
+    """SQLite reads the missing end of a last page as zeros. A -wal may yet supply it."""
+    if path.stat().st_size % pairing.PAGE_BYTES and not beside(path, "-wal").exists():
+        raise DamagedFile("it is cut short")
+
+
 def checked_format(connection: sqlite3.Connection) -> int:
     """Return the format of a file whose log is sound."""
     [[application_id]] = connection.execute("PRAGMA application_id")
@@ -64,6 +71,9 @@ def checked_format(connection: sqlite3.Connection) -> int:
         raise DamagedFile("it is not a qport table")
     if found > FORMAT:
         raise NewerFormat(found, FORMAT)
+    schema = [sql for [sql] in connection.execute("SELECT sql FROM sqlite_master")]
+    if len(schema) != (1 if found == 1 else 3) or any(f"{sql};" not in _SCHEMA for sql in schema):
+        raise DamagedFile("its schema is not a qport table's")
     # Only the log, so that a start takes no longer for the steps that the file keeps.
     check_pages(connection, "quick_check(changes)")
     return int(found)

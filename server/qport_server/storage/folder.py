@@ -30,7 +30,7 @@ class DataFolder:
             if ours.issuperset(self.path.iterdir()):
                 self.path.chmod(stat.S_IMODE(self.path.stat().st_mode) & 0o700)
             self._lock.acquire(blocking=False)
-            for draft in self.path.glob(f"{_PATTERN}{_SUFFIX}*{DRAFT}"):
+            for draft in self.path.glob(f"{_PATTERN}{_SUFFIX}*{DRAFT}*"):
                 remove(draft)
             sync_folder(self.path.parent)
         except Timeout:

@@ -3,12 +3,14 @@
 import logging
 import sqlite3
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
-from qport_server.storage import database, pairing
-from qport_server.storage.arrays import TrackedArrays
+from qport_server.storage import blocks, database, pairing
+from qport_server.storage.arrays import TrackedArray, TrackedArrays
 from qport_server.storage.change_log import ChangeLog
+from qport_server.storage.checkpoint_files import CHECKPOINTS
 from qport_server.storage.database import FORMAT
 from qport_server.storage.disk import beside, remove, sync_file, sync_folder
 from qport_server.storage.errors import DamagedFile, StorageError, explained, explaining
@@ -31,6 +33,23 @@ JOURNALS = "-wal", "-shm"
 STALE_WAL, REPLACED = "-stale-wal", "-replaced"
 # Beside its data, a commit adds about this much to the write-ahead log.
 _COMMIT_BYTES = 2 * pairing.PAGE_BYTES
+_SPARE_PAGES = 64
+
+
+class Pin:
+    """Holds a file as it stood at one commit, while later ones go on. Close it soon."""
+
+    def __init__(self, path: Path) -> None:
+        with explaining():
+            self._connection = database.connect(path, "mode=ro")
+            self._connection.executescript("BEGIN; SELECT id FROM changes LIMIT 1;")
+
+    def read(self) -> TrackedArrays:
+        with explaining():
+            return ChangeLog().replay(self._connection)
+
+    def close(self) -> None:
+        self._connection.close()
 
 
 class TableFile:
@@ -41,7 +60,7 @@ class TableFile:
     """
 
     def __init__(self, path: Path, room: Room) -> None:
-        self.path, self._room = path, room
+        self.path, self.room = path, room
         self.format = FORMAT  # Of what `load` found.
         self.unsynced = False
         self.last_write = 0.0
@@ -63,7 +82,7 @@ class TableFile:
         """Whether a commit now would not have to wait for the disk."""
         return (
             self._connection is not None
-            and self._wal_bytes < self._room.wal_bytes
+            and self._wal_bytes < self.room.wal_bytes
             and not (self._wal_in_doubt or self._looks_replaced)
         )
 
@@ -78,8 +97,8 @@ class TableFile:
             if self.was_replaced():
                 self._drop_connection()
             if self._connection:
-                self._connection.rollback()
                 return self._replay(self._connection)
+            database.check_length(self.path)
             identity, foreign = self._identity(), pairing.has_foreign_wal(self.path)
             with closing(database.open_unshared(self.path, with_wal=not foreign)) as connection:
                 self.format = database.checked_format(connection)
@@ -94,24 +113,55 @@ class TableFile:
         if not (changed := list(arrays.changed())):
             return
         opens = self._connection is None
-        if not self.ready:
-            self._make_ready(arrays)
-        assert self._connection
-        written = self._changes.written_bytes
-        try:
-            self._changes.write_changes(self._connection, changed)
-            self._connection.commit()
-        except sqlite3.Error as error:
-            # The disk may be full of this very log.
-            self._wal_bytes = self._room.wal_bytes
-            with suppress(sqlite3.Error):
-                self._connection.rollback()
-            raise explained(error) from error
-        self._wal_bytes += self._changes.written_bytes - written + _COMMIT_BYTES
-        self.unsynced, self.last_write = True, time.monotonic()
-        if opens and self._room.crowded:
+        self._commit(arrays, lambda connection: self._write(connection, arrays, changed))
+        if opens and self.room.crowded:
             with suppress(StorageError):  # The commit stands, and the next one meets the fault.
                 self.close()
+
+    def replace_all(self, present: TrackedArrays, arrays: TrackedArrays) -> None:
+        """Hold these arrays in place of the present ones, whole or not at all."""
+        changes = ChangeLog()
+
+        def write(connection: sqlite3.Connection) -> int:
+            connection.execute("BEGIN")
+            connection.execute("DELETE FROM changes")
+            changes.write_whole(connection, arrays)
+            return changes.written_bytes
+
+        self._commit(present, write)
+        self._changes = changes
+        arrays.forget_changes()
+
+    def pin(self, arrays: TrackedArrays) -> Pin:
+        if not self.ready:
+            self._make_ready(arrays)
+        return Pin(self.path)
+
+    def read_blocks(self, keys: list[int]) -> dict[int, bytes]:
+        with explaining():
+            if self._connection:
+                return blocks.read(self._connection, keys)
+            with closing(database.open_unshared(self.path, with_wal=True)) as connection:
+                return blocks.read(connection, keys)
+
+    def shrink(self, arrays: TrackedArrays) -> bool:
+        """Give back some of the file's unused space, if it has much. Return whether it had."""
+        if self._connection is None:
+            return False
+        with explaining():
+            [[pages]] = self._connection.execute("PRAGMA page_count")
+            [[unused]] = self._connection.execute("PRAGMA freelist_count")
+        if unused < max(pages // 4, _SPARE_PAGES):
+            return False
+        # Each page that moves is logged, and so is the one that points to it.
+        count = min(unused, self.room.wal_bytes // (4 * pairing.PAGE_BYTES))
+
+        def write(connection: sqlite3.Connection) -> int:
+            connection.executescript(f"PRAGMA incremental_vacuum({count})")
+            return self.room.wal_bytes
+
+        self._commit(arrays, write)
+        return True
 
     def was_replaced(self) -> bool:
         """Whether something else has written to the file, such as a user who restores a backup."""
@@ -144,16 +194,47 @@ class TableFile:
             return
         self._connection.close()
         self._connection, self._left_as = None, self._identity()
-        self._room.open_tables.discard(self.path)
+        self.room.open_tables.discard(self.path)
         # The -wal outlives the connection if the disk is full, or a backup is reading it.
         self.sync()
 
     def delete(self) -> None:
         self._drop_connection()
         with explaining():
-            for ending in "", *JOURNALS, STALE_WAL, REPLACED:
+            for ending in CHECKPOINTS, STALE_WAL, REPLACED, "", *JOURNALS:
                 remove(beside(self.path, ending))
         sync_folder(self.path.parent)
+
+    def _commit(self, arrays: TrackedArrays, write: Callable[[sqlite3.Connection], int]) -> None:
+        """`write` returns about how many bytes it wrote."""
+        if not self.ready:
+            self._make_ready(arrays)
+        assert self._connection
+        try:
+            self._wal_bytes += write(self._connection) + _COMMIT_BYTES
+            self._connection.commit()
+        except BaseException as error:
+            # The disk may be full of this very log.
+            self._wal_bytes = self.room.wal_bytes
+            with suppress(sqlite3.Error):
+                self._connection.rollback()
+            if isinstance(error, sqlite3.Error):
+                raise explained(error) from error
+            raise
+        self.unsynced, self.last_write = True, time.monotonic()
+
+    def _write(
+        self,
+        connection: sqlite3.Connection,
+        arrays: TrackedArrays,
+        changed: list[tuple[str, TrackedArray]],
+    ) -> int:
+        written = -self._changes.written_bytes
+        if arrays.blocks:
+            connection.execute("BEGIN")
+            written += arrays.blocks.write(connection)
+        self._changes.write_changes(connection, changed)
+        return written + self._changes.written_bytes
 
     def _make_ready(self, arrays: TrackedArrays) -> None:
         """Do whatever has to wait for the disk before the next commit."""
@@ -174,6 +255,7 @@ class TableFile:
         with explaining():
             with database.creating(self.path) as connection:
                 changes.write_whole(connection, arrays)
+                arrays.blocks.write(connection)
             # Until now, an older file's -wal was still needed. From now, it is known as foreign.
             for ending in JOURNALS:
                 remove(beside(self.path, ending))
@@ -191,15 +273,15 @@ class TableFile:
         finally:
             self._left_as = self._identity()
         self._connection, self.last_write = connection, time.monotonic()
-        self._room.open_tables.add(self.path)
-        self._room.measure()
+        self.room.open_tables.add(self.path)
+        self.room.measure()
 
     def _restart_wal(self) -> None:
         """Move the write-ahead log into the file, so that its space is reused or given back."""
         assert self._connection
         doubted, self._wal_in_doubt = self._wal_in_doubt, True
         mode = (
-            "TRUNCATE" if doubted or self._wal.stat().st_size > self._room.wal_bytes else "RESTART"
+            "TRUNCATE" if doubted or self._wal.stat().st_size > self.room.wal_bytes else "RESTART"
         )
         try:
             [[busy, *_]] = self._connection.execute(f"PRAGMA wal_checkpoint({mode})")
@@ -215,7 +297,7 @@ class TableFile:
         if self._connection is None:
             return
         connection, self._connection, self.unsynced = self._connection, None, False
-        self._room.open_tables.discard(self.path)
+        self.room.open_tables.discard(self.path)
         # A reader cannot move it, and holds its lock even if it finds the file unreadable.
         with suppress(sqlite3.Error), closing(database.connect(self.path, "mode=ro")) as reader:
             with suppress(sqlite3.Error):

@@ -18,6 +18,7 @@ from qport_server.storage.arrays import TrackedArrays
 from qport_server.table import history
 from qport_server.table.episodes import Ended, Interruptions, RunningEpisodes
 from qport_server.table.history import History, RunLabel
+from qport_server.table.kept_steps import KeptSteps
 from qport_server.table.resends import Stamps
 
 
@@ -43,6 +44,10 @@ class Table:
         # The games of Update and Learn. A Play stream has its own, which its client can restore.
         self.running = RunningEpisodes(arrays, capacity.games)
         self.interruptions = Interruptions(arrays, capacity.clients)
+        self.kept_steps = KeptSteps(arrays, len(self.spec.actions), capacity.kept_steps)
+        # One number, which a rollback changes.
+        self.generation = arrays.open("generation", (), np.uint64, watched=False)
+        self.generation.resize(1)
         self._schedules = schedules_of(settings)
         self._seed = rng.signed(settings.seed)
         self._greedy_choices = 0
@@ -93,6 +98,7 @@ class Table:
             return False
         if not run.evaluation:
             self.learner.learn(transitions, self.counters)
+            self.kept_steps.add(transitions)
             _count_steps(self.counters, transitions.actions, transitions.rewards)
             self._counters.touch(0, 1)
         episodes, entries = (add_rewards or self._add_rewards)(transitions)

@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from qport_server.capacity import Capacity
 from qport_server.storage import database
 from qport_server.storage.arrays import PART_BYTES, TrackedArrays
 from qport_server.storage.errors import StorageError
@@ -21,11 +22,11 @@ from qport_server.storage.table_file import TableFile
 def new_file(folder):
     arrays = TrackedArrays()
     arrays.open("spec", (1,), np.uint32)
-    return TableFile(folder / "t.sqlite3", Room(folder)), arrays
+    return TableFile(folder / "t.sqlite3", Room(folder, Capacity())), arrays
 
 
 def reloaded(path):
-    file = TableFile(path, Room(path.parent))
+    file = TableFile(path, Room(path.parent, Capacity()))
     arrays = file.load()
     return file, arrays, arrays.open("numbers", (-1,), np.float64)
 

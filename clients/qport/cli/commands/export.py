@@ -20,19 +20,26 @@ from qport_api.v1.snapshots_pb2_grpc import SnapshotServiceStub
     "-o",
     type=click.Path(dir_okay=False, path_type=Path),
     help="A .json file, a .csv file for a spreadsheet, or a network's .onnx file. "
-    "  [default: TABLE.json]",
+    "  [default: TABLE[.CHECKPOINT].json]",
 )
 @click.option("--policy", is_flag=True, help="Write only what a game needs in order to play.")
+@click.option("--checkpoint", metavar="NAME", help="Write this checkpoint of it, or `best`.")
 @click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
 @server_option
 def command(
-    table: str, output: Path | None, policy: bool, overwrite: bool, server: str | None
+    table: str,
+    output: Path | None,
+    policy: bool,
+    checkpoint: str | None,
+    overwrite: bool,
+    server: str | None,
 ) -> None:
     """Write TABLE as it stands now to a file. Games may go on training it meanwhile.
 
     `qport import` brings the whole JSON form back. `qport.Policy` plays either JSON form.
     """
-    path = output or Path(f"{table}.policy.json" if policy else f"{table}.json")
+    stem = f"{table}.{checkpoint}" if checkpoint else table
+    path = output or Path(f"{stem}.policy.json" if policy else f"{stem}.json")
     as_csv = path.suffix.lower() == ".csv"
     if policy and as_csv:
         raise QportError(f"A policy is JSON, and {path} is CSV. Rename it, or leave out --policy.")
@@ -42,7 +49,9 @@ def command(
         from qport.formats.onnx_writer import write_onnx
 
         write = write_onnx
-    request = ExportTableRequest(table=table, states_only=write is not write_table)
+    request = ExportTableRequest(
+        table=table, states_only=write is not write_table, checkpoint=checkpoint or ""
+    )
     with Connection(server) as connection, connection.once():
         replies = SnapshotServiceStub(connection.channel).ExportTable(request)
         head = next(replies).part.head

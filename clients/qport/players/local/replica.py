@@ -24,10 +24,12 @@ class Replica:
         self.blank = bytes(2 * 8 * actions)
         self.values = struct.Struct(f"{actions}d").unpack_from
         self.visits = struct.Struct(f"{8 * actions}x{actions}d").unpack_from
-        self._actions = actions
+        self._actions, self._generation = actions, 0
 
     def apply(self, changes: PolicyChanges) -> bool:
         self.epsilon, self.softmax = changes.epsilon, changes.softmax
+        if changes.generation != self._generation:
+            self._generation, self.rows, self.greedy = changes.generation, {}, {}
         if not (count := len(changes.values) // self._actions):
             return True
         known = len(self.rows)

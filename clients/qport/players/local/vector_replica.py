@@ -25,7 +25,7 @@ class VectorReplica:
     def __init__(self, space: StateSpace, actions: int) -> None:
         self._epsilon, self._softmax = 0.0, False
         self._features, self._actions = len(space.names), actions
-        self._rows = 1
+        self._rows, self._generation = 1, 0
         self._index: dict[bytes | str, int] = {}
         self._dense: Ints | None = None
         if space.names and math.prod(space.sizes) <= _DENSE_STATES:
@@ -64,6 +64,9 @@ class VectorReplica:
 
     def apply(self, changes: PolicyChanges) -> bool:
         self._epsilon, self._softmax = changes.epsilon, changes.softmax
+        if changes.generation != self._generation:
+            self._generation = changes.generation
+            self._values[:], self._visited[:], self._greedy[:] = 0.0, False, _NO_ACTION
         if not (count := len(changes.values) // self._actions):
             return True
         states: Any = np.array(changes.keys, object)

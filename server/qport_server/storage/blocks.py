@@ -1,0 +1,66 @@
+"""Compressed blocks that are written once, in the same commit as the arrays that list them.
+
+Unlike the arrays, they stay on disk until asked for. A block's key is its number, then its CRC-32.
+"""
+
+import sqlite3
+import zlib
+
+import zstandard
+
+from qport_server.storage.errors import DamagedFile
+
+SCHEMA = "CREATE TABLE blocks (key INTEGER PRIMARY KEY, data BLOB NOT NULL);"
+_CHECKSUM_BITS = 32
+
+
+class PendingBlocks:
+    """What the next commit adds and deletes."""
+
+    def __init__(self) -> None:
+        self.added: dict[int, bytes] = {}
+        self._dropped_through = 0
+
+    def __bool__(self) -> bool:
+        return bool(self.added or self._dropped_through)
+
+    def add(self, data: memoryview, last_key: int) -> tuple[int, int]:
+        """Return the new block's key, and its size on disk."""
+        packed = zstandard.compress(data, level=1)
+        key = ((last_key >> _CHECKSUM_BITS) + 1) << _CHECKSUM_BITS | zlib.crc32(packed)
+        self.added[key] = packed
+        return key, len(packed)
+
+    def drop_through(self, key: int) -> None:
+        """Delete this block and all older ones."""
+        self.added = {newer: data for newer, data in self.added.items() if newer > key}
+        self._dropped_through = key
+
+    def write(self, connection: sqlite3.Connection) -> int:
+        """Write within the caller's transaction. Return how many bytes."""
+        connection.execute("DELETE FROM blocks WHERE key <= ?", [self._dropped_through])
+        connection.executemany("INSERT INTO blocks VALUES (?, ?)", self.added.items())
+        written = sum(map(len, self.added.values()))
+        self.added, self._dropped_through = {}, 0
+        return written
+
+
+def read(connection: sqlite3.Connection, keys: list[int]) -> dict[int, bytes]:
+    """Return those of the blocks that are still there, for `unpack`."""
+    query = f"SELECT key, data FROM blocks WHERE key IN ({', '.join(map(str, keys))})"
+    return dict(connection.execute(query))
+
+
+def unpack(key: int, packed: bytes) -> bytes:
+    _check(key, packed)
+    return zstandard.decompress(packed)
+
+
+def check_all(connection: sqlite3.Connection) -> None:
+    for key, packed in connection.execute("SELECT key, data FROM blocks"):
+        _check(key, packed)
+
+
+def _check(key: int, packed: object) -> None:
+    if not isinstance(packed, bytes) or zlib.crc32(packed) != key % 2**_CHECKSUM_BITS:
+        raise DamagedFile(f"block {key >> _CHECKSUM_BITS} does not match its checksum")
