@@ -53,6 +53,14 @@ class StateSpace:
             self.edges += feature.bins.edges
 
 
+def show_kind(feature: Feature) -> str:
+    """Write what a feature holds as the command line takes it: "9", "-0.5,0,0.5" or "float"."""
+    if feature.real:
+        return "float"
+    # With its ".0", a lone edge is not taken for a count.
+    return str(feature.count or "") or ",".join(map(repr, feature.bins.edges))
+
+
 def show_number(value: float) -> str:
     """Write a number exactly, and a whole one without its ".0"."""
     return repr(float(value)).removesuffix(".0")

@@ -36,6 +36,7 @@ _COMMANDS = {
         "checkpoint": "Keep a table as it stands, to come back to.",
         "checkpoints": "List a table's checkpoints, with their steps and scores.",
         "rollback": "Put a table back to one of its checkpoints.",
+        "relearn": "Teach a changed table from the steps that one kept.",
         "learn": "Train a table from recorded play.",
         "delete": "Delete a table for good.",
     },

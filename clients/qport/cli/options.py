@@ -31,6 +31,12 @@ class _Scheduled(click.ParamType[float | Schedule]):
             )
 
 
+def show_setting(value: object) -> str:
+    if isinstance(value, Schedule):
+        return f"{value.start:g} to {value.end:g}, over {value.steps:,} steps"
+    return str(value)
+
+
 server_option = click.option(
     "--server", metavar="HOST:PORT", help="The server. [default: QPORT_SERVER, or 127.0.0.1:50051]"
 )

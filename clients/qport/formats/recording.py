@@ -5,7 +5,7 @@ import io
 import itertools
 import re
 import threading
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -48,50 +48,73 @@ def check_unused(path: Path) -> None:
         )
 
 
+class RecordingRows:
+    """Makes the lines of a recording. Episodes take their numbers from `episodes`."""
+
+    def __init__(
+        self, features: Collection[str], actions: Sequence[str], episodes: Iterator[int]
+    ) -> None:
+        self._names, self._actions, self._episodes = actions, list(map(_cell, actions)), episodes
+        self._legal = lru_cache(4_096)(self._legal_cell)
+        columns = state_columns(features)
+        after = [f"next_{column}" for column in columns]
+        middle = ",".join(map(_cell, [*columns, "legal", "action", "reward", *after]))
+        self.header = f"{FIRST_COLUMN},{middle},{LAST_COLUMNS}\n"
+        self._nothing = "," * len(columns)
+        # Each unfinished game's episode number, and its last observation, as given and as cells.
+        self._running: dict[int, tuple[int, tuple[Observation, Mask] | None, str]] = {}
+
+    def lines(self, transitions: Iterable[Transition]) -> list[str]:
+        lines = []
+        for game, seen, legal, action, reward, after, next_legal, ending, figures in transitions:
+            last = self._running.pop(game, None)
+            if ending == ABANDONED:
+                continue
+            episode, given, before = last or (next(self._episodes), None, "")
+            if given != (seen, legal):
+                before = self._cells(seen, legal)
+            cells = self._nothing if ending == TERMINATED else self._cells(after, next_legal)
+            named = ""
+            if ending == RUNNING:
+                self._running[game] = episode, (after, next_legal), cells
+            elif figures:
+                named = _list(f"{name}={show_number(value)}" for name, value in figures.items())
+            lines.append(
+                f"{episode},{before},{self._actions[action]},{show_number(reward)},{cells},"
+                f"{named},{_FLAGS[ending]}\n"
+            )
+        return lines
+
+    def _cells(self, seen: Observation, legal: Mask) -> str:
+        cells = _cell(seen) if isinstance(seen, str) else ",".join(map(show_number, seen))
+        return f"{cells},{self._legal(tuple(legal)) if legal else ''}"
+
+    def _legal_cell(self, legal: Sequence[bool]) -> str:
+        return "" if all(legal) else _list(itertools.compress(self._names, legal))
+
+
 class Recording:
     """Rows are in the order they were played, and reach the file whenever an episode ends."""
 
     def __init__(
         self, path: Path, features: Collection[str], actions: Sequence[str], run: int
     ) -> None:
-        self._path, self._names = path, actions
-        self._actions = [_cell(name) for name in actions]
-        self._legal = lru_cache(4_096)(self._legal_cell)
-        columns = state_columns(features)
-        self._nothing = "," * len(columns)
-        # Each unfinished game's episode number, and the cells of its last observation.
-        self._running: dict[int, tuple[int, str]] = {}
+        self._path = path
         self._rows: list[str] = []
         key = run, self._path.resolve()
         with _lock, writing(self._path):
+            episodes = _episode_numbers.get(key) or itertools.count(1)
+            self._format = RecordingRows(features, actions, episodes)
             if key not in _episode_numbers:
                 check_unused(self._path)
-                after = [f"next_{column}" for column in columns]
-                middle = ",".join(map(_cell, [*columns, "legal", "action", "reward", *after]))
-                self._path.write_bytes(f"{FIRST_COLUMN},{middle},{LAST_COLUMNS}\n".encode())
-                _episode_numbers[key] = itertools.count(1)
-            self._episodes = _episode_numbers[key]
+                self._path.write_bytes(self._format.header.encode())
+                _episode_numbers[key] = episodes
             self._file = self._path.open("ab")
 
     def add(self, transitions: Iterable[Transition]) -> None:
-        ended = False
-        for game, seen, legal, action, reward, after, next_legal, ending, figures in transitions:
-            last = self._running.pop(game, None)
-            ended |= ending != RUNNING
-            if ending == ABANDONED:
-                continue
-            episode, before = last or (next(self._episodes), self._cells(seen, legal))
-            cells = self._nothing if ending == TERMINATED else self._cells(after, next_legal)
-            named = ""
-            if ending == RUNNING:
-                self._running[game] = episode, cells
-            elif figures:
-                named = _list(f"{name}={show_number(value)}" for name, value in figures.items())
-            self._rows.append(
-                f"{episode},{before},{self._actions[action]},{show_number(reward)},{cells},"
-                f"{named},{_FLAGS[ending]}\n"
-            )
-        if ended or len(self._rows) >= _ROWS_HELD:
+        transitions = list(transitions)
+        self._rows += self._format.lines(transitions)
+        if len(self._rows) >= _ROWS_HELD or any(ending for *_, ending, _figures in transitions):
             self._flush()
 
     def close(self) -> None:
@@ -104,13 +127,6 @@ class Recording:
         with _lock, writing(self._path):
             self._file.write(data)
             self._file.flush()
-
-    def _cells(self, seen: Observation, legal: Mask) -> str:
-        cells = _cell(seen) if isinstance(seen, str) else ",".join(map(show_number, seen))
-        return f"{cells},{self._legal(tuple(legal)) if legal else ''}"
-
-    def _legal_cell(self, legal: Sequence[bool]) -> str:
-        return "" if all(legal) else _list(itertools.compress(self._names, legal))
 
 
 def _cell(text: str) -> str:

@@ -425,3 +425,73 @@ class CopyTableResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CopyTableResponse: _TypeAlias = CopyTableResponse  # noqa: Y015
+
+@_typing.final
+class RelearnTableRequest(_message.Message):
+    """Names the old table, and describes the new one."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TABLE_FIELD_NUMBER: _builtins.int
+    NEW_TABLE_FIELD_NUMBER: _builtins.int
+    FEATURES_FIELD_NUMBER: _builtins.int
+    ACTIONS_FIELD_NUMBER: _builtins.int
+    SETTINGS_FIELD_NUMBER: _builtins.int
+    table: _builtins.str
+    new_table: _builtins.str
+    @_builtins.property
+    def features(self) -> _containers.RepeatedCompositeFieldContainer[_learner_pb2.Feature]:
+        """Some of the old table's features, by name, of any kinds and in any order. Empty keeps them."""
+
+    @_builtins.property
+    def actions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """All of its actions and any more, in any order. Empty keeps them."""
+
+    @_builtins.property
+    def settings(self) -> _learner_pb2.Settings:
+        """An unset field keeps the old value. With another algorithm, only the discount and the seed
+        carry over. A real feature makes the network the algorithm, unless one is set.
+        """
+
+    def __init__(
+        self,
+        *,
+        table: _builtins.str = ...,
+        new_table: _builtins.str = ...,
+        features: _abc.Iterable[_learner_pb2.Feature] | None = ...,
+        actions: _abc.Iterable[_builtins.str] | None = ...,
+        settings: _learner_pb2.Settings | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "features", b"features", "new_table", b"new_table", "settings", b"settings", "table", b"table"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RelearnTableRequest: _TypeAlias = RelearnTableRequest  # noqa: Y015
+
+@_typing.final
+class RelearnTableResponse(_message.Message):
+    """How far the relearning has come."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STEPS_FIELD_NUMBER: _builtins.int
+    DONE_FIELD_NUMBER: _builtins.int
+    steps: _builtins.int
+    """The kept steps that it has learned from."""
+    done: _builtins.float
+    """The share of the work that is done, further passes included: from 0 to 1."""
+    def __init__(
+        self,
+        *,
+        steps: _builtins.int = ...,
+        done: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["done", b"done", "steps", b"steps"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RelearnTableResponse: _TypeAlias = RelearnTableResponse  # noqa: Y015

@@ -51,6 +51,11 @@ class SnapshotServiceStub:
                 request_serializer=qport_dot_v1_dot_snapshots__pb2.CopyTableRequest.SerializeToString,
                 response_deserializer=qport_dot_v1_dot_snapshots__pb2.CopyTableResponse.FromString,
                 _registered_method=True)
+        self.RelearnTable = channel.unary_stream(
+                '/qport.v1.SnapshotService/RelearnTable',
+                request_serializer=qport_dot_v1_dot_snapshots__pb2.RelearnTableRequest.SerializeToString,
+                response_deserializer=qport_dot_v1_dot_snapshots__pb2.RelearnTableResponse.FromString,
+                _registered_method=True)
 
 
 class SnapshotServiceServicer:
@@ -82,6 +87,15 @@ class SnapshotServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def RelearnTable(self, request, context):
+        """Teaches a new table from the steps that another kept, and says how far it has come. The table
+        appears just before the stream ends, whole or not at all. A table that kept no steps, and a
+        change that they cannot teach, fail with INVALID_ARGUMENT.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_SnapshotServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -99,6 +113,11 @@ def add_SnapshotServiceServicer_to_server(servicer, server):
                     servicer.CopyTable,
                     request_deserializer=qport_dot_v1_dot_snapshots__pb2.CopyTableRequest.FromString,
                     response_serializer=qport_dot_v1_dot_snapshots__pb2.CopyTableResponse.SerializeToString,
+            ),
+            'RelearnTable': grpc.unary_stream_rpc_method_handler(
+                    servicer.RelearnTable,
+                    request_deserializer=qport_dot_v1_dot_snapshots__pb2.RelearnTableRequest.FromString,
+                    response_serializer=qport_dot_v1_dot_snapshots__pb2.RelearnTableResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -184,6 +203,33 @@ class SnapshotService:
             '/qport.v1.SnapshotService/CopyTable',
             qport_dot_v1_dot_snapshots__pb2.CopyTableRequest.SerializeToString,
             qport_dot_v1_dot_snapshots__pb2.CopyTableResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RelearnTable(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/qport.v1.SnapshotService/RelearnTable',
+            qport_dot_v1_dot_snapshots__pb2.RelearnTableRequest.SerializeToString,
+            qport_dot_v1_dot_snapshots__pb2.RelearnTableResponse.FromString,
             options,
             channel_credentials,
             insecure,

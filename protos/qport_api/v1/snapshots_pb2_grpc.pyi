@@ -46,6 +46,11 @@ class SnapshotServiceStub:
     """
     CopyTable: _grpc.UnaryUnaryMultiCallable[_snapshots_pb2.CopyTableRequest, _snapshots_pb2.CopyTableResponse]
     """Makes a new table from another's snapshot, with other settings. Its schedules start again."""
+    RelearnTable: _grpc.UnaryStreamMultiCallable[_snapshots_pb2.RelearnTableRequest, _snapshots_pb2.RelearnTableResponse]
+    """Teaches a new table from the steps that another kept, and says how far it has come. The table
+    appears just before the stream ends, whole or not at all. A table that kept no steps, and a
+    change that they cannot teach, fail with INVALID_ARGUMENT.
+    """
 
 @_typing.type_check_only
 class SnapshotServiceAsyncStub(SnapshotServiceStub):
@@ -65,6 +70,11 @@ class SnapshotServiceAsyncStub(SnapshotServiceStub):
     """
     CopyTable: _aio.UnaryUnaryMultiCallable[_snapshots_pb2.CopyTableRequest, _snapshots_pb2.CopyTableResponse]  # type: ignore[assignment]
     """Makes a new table from another's snapshot, with other settings. Its schedules start again."""
+    RelearnTable: _aio.UnaryStreamMultiCallable[_snapshots_pb2.RelearnTableRequest, _snapshots_pb2.RelearnTableResponse]  # type: ignore[assignment]
+    """Teaches a new table from the steps that another kept, and says how far it has come. The table
+    appears just before the stream ends, whole or not at all. A table that kept no steps, and a
+    change that they cannot teach, fail with INVALID_ARGUMENT.
+    """
 
 class SnapshotServiceServicer(metaclass=_abc_1.ABCMeta):
     """Exports, imports and copies tables. A snapshot holds all that a table has learned and its
@@ -99,5 +109,16 @@ class SnapshotServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_snapshots_pb2.CopyTableResponse, _abc.Awaitable[_snapshots_pb2.CopyTableResponse]]:
         """Makes a new table from another's snapshot, with other settings. Its schedules start again."""
+
+    @_abc_1.abstractmethod
+    def RelearnTable(
+        self,
+        request: _snapshots_pb2.RelearnTableRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_snapshots_pb2.RelearnTableResponse], _abc.AsyncIterator[_snapshots_pb2.RelearnTableResponse]]:
+        """Teaches a new table from the steps that another kept, and says how far it has come. The table
+        appears just before the stream ends, whole or not at all. A table that kept no steps, and a
+        change that they cannot teach, fail with INVALID_ARGUMENT.
+        """
 
 def add_SnapshotServiceServicer_to_server(servicer: SnapshotServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -1,7 +1,7 @@
 """What a table asks of a learner, however that holds its values."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -44,6 +44,13 @@ class Learner(ABC):
 
     def catch_up(self) -> None:  # noqa: B027
         """Do the work that `learn` left until its reply had gone."""
+
+    def rehearse(self, lessons: Sequence[Transitions], counters: Floats) -> Iterator[float]:
+        """Learn more from steps that it has learned once, if that helps. None counts again.
+
+        Yield the share of the work that is done, after each piece of it.
+        """
+        return iter(())
 
     @abstractmethod
     def values(self, observations: Observations, *, exploring: bool = False) -> Floats:

@@ -29,6 +29,7 @@ def update(cells: Floats, marks: Marks, step: Step, prepared: object) -> None:
 class DoubleQLearning(TabularLearner):
     defaults = QLearning.defaults
     loop = staticmethod(in_order(update))
+    rehearses = True
     layer_names = (*TabularLearner.layer_names, "first", "second")
 
     def init_from_values(self) -> None:

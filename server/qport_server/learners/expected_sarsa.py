@@ -50,6 +50,7 @@ def update(cells: Floats, marks: Marks, step: Step, trace_decay: float) -> None:
 class ExpectedSarsa(TabularLearner):
     defaults = Settings(learning_rate=0.1, discount=0.99, epsilon=0.1, trace_decay=0.5)
     loop = staticmethod(in_order(update))
+    rehearses = True
 
     def __init__(self, arrays: TrackedArrays, spec: OpenTableRequest, capacity: Capacity) -> None:
         settings = spec.settings

@@ -18,3 +18,4 @@ def update(cells: Floats, marks: Marks, step: Step, prepared: object) -> None:
 class QLearning(TabularLearner):
     defaults = Settings(learning_rate=0.1, discount=0.99, epsilon=0.1)
     loop = staticmethod(in_order(update))
+    rehearses = True

@@ -1,6 +1,7 @@
 """Learners that keep a row for each state that they have met."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,13 +15,16 @@ from qport_server.learners.base import LARGEST, Learner
 from qport_server.learners.episode_rows import OWN, EpisodeMemory
 from qport_server.learners.loop import VALUES, VISITS
 from qport_server.learners.rng import LEARNING, signed
-from qport_server.learners.schedules import schedules_of
+from qport_server.learners.schedules import LEARNING_RATE, schedules_of
 from qport_server.learners.state_codec import StateCodec
 from qport_server.learners.transitions import Observations, Transitions
 from qport_server.storage.arrays import TrackedArrays
 from qport_server.storage.index import NONE, Index
 
 _NO_MEMORY = np.zeros((1, OWN))
+_MOST_PASSES, _MOST_REHEARSED_STEPS = 300, 50_000_000
+# Large steps carry rewards far back, and then small ones average out the luck.
+_FIRST_REHEARSAL_RATE, _LAST_REHEARSAL_RATE = 0.5, 0.005
 
 
 class TabularLearner(Learner):
@@ -37,6 +41,8 @@ class TabularLearner(Learner):
     model_columns: ClassVar[Mapping[str, tuple[str, ...]]] = {}
     # The layer that training chooses from.
     explores_by: ClassVar[int] = VALUES
+    # Whether it gains from further passes over old steps, whichever policy played them.
+    rehearses: ClassVar[bool] = False
     # How many numbers it keeps for each running episode. Set it before calling __init__.
     memory_width: int = 0
 
@@ -70,17 +76,20 @@ class TabularLearner(Learner):
         """
 
     def learn(self, transitions: Transitions, counters: Floats) -> None:
-        before, after = transitions.observations, transitions.next_observations
-        actions, rewards, endings = transitions.actions, transitions.rewards, transitions.endings
-        states, next_states = self._number(before, after)
-        if self._memory:
-            slots, memories = self._memory.open_rows(transitions), self._memory.array.rows
-        else:
-            slots, memories = np.zeros(len(actions), np.int64), _NO_MEMORY
-        numbered = slots, states, before.legal, actions, rewards, next_states, after.legal, endings
-        prepared = self.prepare(len(actions))
-        rows, marks = self.cells.rows, self.cells.marks
-        self.loop(rows, marks, memories, numbered, counters, self._schedules, self._seed, prepared)
+        self._learn(transitions, counters, self._schedules)
+
+    def rehearse(self, lessons: Sequence[Transitions], counters: Floats) -> Iterator[float]:
+        steps = sum(len(lesson.actions) for lesson in lessons)
+        passes = min(_MOST_PASSES, _MOST_REHEARSED_STEPS // max(steps, 1)) if self.rehearses else 0
+        visits, schedules = self.cells.used[:, VISITS].copy(), self._schedules.copy()
+        rates = np.geomspace(_FIRST_REHEARSAL_RATE, _LAST_REHEARSAL_RATE, passes)
+        for done, rate in enumerate(rates, 1):
+            schedules[LEARNING_RATE] = rate, rate, 0
+            for lesson in lessons:
+                # In no episode, since traces would follow the policy that played it.
+                self._learn(replace(lesson, games=np.zeros_like(lesson.games)), counters, schedules)
+            self.cells.used[:, VISITS] = visits
+            yield done / passes
 
     def values(self, observations: Observations, *, exploring: bool = False) -> Floats:
         return self._layer(observations, self.explores_by if exploring else VALUES)
@@ -122,6 +131,19 @@ class TabularLearner(Learner):
             model[name] = np.column_stack(parts)
         self.load_model(model)
 
+    def _learn(self, transitions: Transitions, counters: Floats, schedules: Floats) -> None:
+        before, after = transitions.observations, transitions.next_observations
+        actions, rewards, endings = transitions.actions, transitions.rewards, transitions.endings
+        states, next_states = self._number(before, after)
+        if self._memory:
+            slots, memories = self._memory.open_rows(transitions), self._memory.array.rows
+        else:
+            slots, memories = np.zeros(len(actions), np.int64), _NO_MEMORY
+        numbered = slots, states, before.legal, actions, rewards, next_states, after.legal, endings
+        prepared = self.prepare(len(actions))
+        rows, marks = self.cells.rows, self.cells.marks
+        self.loop(rows, marks, memories, numbered, counters, schedules, self._seed, prepared)
+
     def _layer(self, observations: Observations, layer: int) -> Floats:
         states = observations.places
         if states is None:
@@ -131,6 +153,8 @@ class TabularLearner(Learner):
         return rows
 
     def _number(self, before: Observations, after: Observations) -> tuple[Ints, Ints]:
+        if before.places is not None and after.places is not None:
+            return before.places, after.places
         codes = self.codec.encode(after)
         if before.places is not None:
             after.places = self.add_states(codes, after.present)

@@ -15,7 +15,7 @@ from qport_server.steps.decode import read_run
 from qport_server.steps.learn import LearnStream, teach, update
 from qport_server.steps.play import PlayStream
 from qport_server.steps.select import select_action
-from qport_server.table import specs
+from qport_server.table import changes, specs
 from qport_server.table.history import RunLabel
 from qport_server.table.table import Table
 
@@ -36,7 +36,7 @@ class LearnerService:
             created = await self._catalog.add(table)
 
         def join(table: Table) -> pb.OpenTableResponse:
-            specs.check_joining(table.spec, request)
+            changes.check_joining(table.spec, request, len(table.kept_steps), self._catalog.hosts)
             return pb.OpenTableResponse(
                 created=created,
                 transitions=table.transitions,

@@ -1,4 +1,4 @@
-"""SnapshotService: exports, imports and copies tables."""
+"""SnapshotService: exports, imports, copies and relearns tables."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -10,15 +10,19 @@ from qport_api.refusals import Refusal, invalid, past_limit
 from qport_api.v1 import snapshots_pb2 as pb
 from qport_api.v1.learner_pb2 import REASON_TABLE_EXISTS
 from qport_server.hosting.catalog import Catalog
+from qport_server.hosting.step_reader import StepReader
 from qport_server.services.calls import Call
 from qport_server.snapshots import import_
 from qport_server.snapshots.export import Snapshot
+from qport_server.snapshots.relearn import Relearning
 from qport_server.table.table import Table
 
 _SNAPSHOTS = 8
 
 
 class SnapshotService:
+    """A new table is built off to the side, and added only once it is whole."""
+
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self._places = asyncio.Semaphore(_SNAPSHOTS)
@@ -61,17 +65,43 @@ class SnapshotService:
         host, capacity = self._catalog[request.table], self._catalog.capacity
         self._check_free(request.new_table)
         async with self._place():
-            snapshot = await host.run(Snapshot, slow=True)
-            await self._add(await asyncio.to_thread(import_.copy, snapshot, request, capacity))
+            kept, snapshot = await StepReader.of(host), await host.run(Snapshot, slow=True)
+            copy = await asyncio.to_thread(import_.copy, snapshot, request, capacity)
+            async for transitions in kept.in_order():
+                await asyncio.to_thread(copy.kept_steps.add, transitions)
+            await self._add(copy)
         return pb.CopyTableResponse()
+
+    async def relearn_table(
+        self, request: pb.RelearnTableRequest, _: Call
+    ) -> AsyncIterator[pb.RelearnTableResponse]:
+        host = self._catalog[request.table]
+        self._check_free(request.new_table)
+        async with self._place():
+            relearning = Relearning(host.table.spec, request, self._catalog.capacity)
+            kept, table = await StepReader.of(host), relearning.table
+            if not kept.total:
+                raise invalid(
+                    f'Table "{request.table}" has kept no steps: one that was imported, or made by '
+                    "an earlier qport, has only those played since. Train it, or use `qport copy`."
+                )
+            async for transitions in kept.in_order():
+                await asyncio.to_thread(relearning.teach, transitions)
+                done = table.transitions / kept.total / 2
+                yield pb.RelearnTableResponse(steps=table.transitions, done=done)
+            rehearsal = relearning.rehearse()
+            while share := await asyncio.to_thread(next, rehearsal, None):
+                yield pb.RelearnTableResponse(steps=table.transitions, done=(1 + share) / 2)
+            await self._add(table)
+            yield pb.RelearnTableResponse(steps=table.transitions, done=1)
 
     @asynccontextmanager
     async def _place(self) -> AsyncIterator[None]:
         """Bound the memory that snapshots hold."""
         if self._places.locked():
             raise past_limit(
-                f"The server is busy with {_SNAPSHOTS} exports, imports and copies, which is its "
-                "limit. Try again when one has ended."
+                f"The server is busy with {_SNAPSHOTS} exports, imports, copies and relearnings, "
+                "which is its limit. Try again when one has ended."
             )
         async with self._places:
             yield

@@ -1,6 +1,6 @@
 """Turns a request's columns into checked arrays. Nothing here changes a table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 from qport_api import checks, limits
 from qport_api.columns import Bools, Endings, Floats, Ints
 from qport_api.endings import ABANDONED, RUNNING, TERMINATED, TRUNCATED
-from qport_api.features import COUNTED, NO_BIN, bin_of
+from qport_api.features import COUNTED, NO_BIN, StateSpace, bin_of
 from qport_api.jit import in_place, inlined
 from qport_api.refusals import Refusal, invalid, listed, past_limit, quoted
 from qport_api.v1 import learner_pb2 as pb
@@ -63,11 +63,8 @@ class Decoder:
         if space.names:
             width = len(space.names)
             features = required("features", columns.features, self.entries * width, np.float64)
-            fault = _next_bad_feature(features, space.counts, present, 0)
-            while fault >= 0:
-                entry, position = divmod(fault, width)
-                self._refuse(entry, checks.bad_feature(space.features[position], features[fault]))
-                fault = _next_bad_feature(features, space.counts, present, entry + 1)
+            for entry, refusal in feature_faults(space, features, present):
+                self._refuse(entry, refusal)
             words = features.view(np.uint64).reshape(self.entries, width)
         else:
             _check_length("keys", len(columns.keys), self.entries)
@@ -130,6 +127,16 @@ class Decoder:
         if not self._lenient:
             raise refusal.at(entry, self.entries)
         self.refusals.setdefault(entry, refusal)
+
+
+def feature_faults(
+    space: StateSpace, features: Floats, present: Bools
+) -> Iterator[tuple[int, Refusal]]:
+    """Yield each entry that has a bad feature. `features` are flat, entry after entry."""
+    entry = -1
+    while (fault := _next_bad_feature(features, space.counts, present, entry + 1)) >= 0:
+        entry, position = divmod(fault, len(space.names))
+        yield entry, checks.bad_feature(space.features[position], features[fault])
 
 
 def count_entries(table: Table, columns: Columns) -> int:

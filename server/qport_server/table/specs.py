@@ -1,18 +1,17 @@
-"""Checks what a table is made of (name, features, actions, settings), new or being joined."""
+"""Checks what a table is made of (name, features, actions, settings)."""
 
 import math
 import re
 import secrets
 from collections.abc import Sequence
-from itertools import pairwise, zip_longest
+from itertools import pairwise
 
-from google.protobuf import text_format
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from qport_api import limits
 from qport_api.checks import check_names
 from qport_api.features import show_number
-from qport_api.refusals import Refusal, invalid, past_limit, quoted
+from qport_api.refusals import invalid, past_limit, quoted
 from qport_api.settings import ALGORITHMS, RANGES, learner_name
 from qport_api.v1 import learner_pb2 as pb
 from qport_server.learners import LEARNERS
@@ -46,15 +45,15 @@ def new_spec(request: pb.OpenTableRequest) -> pb.OpenTableRequest:
     real = any(feature.real for feature in request.features)
     usual = pb.ALGORITHM_NETWORK if real else pb.ALGORITHM_Q_LEARNING
     algorithm = request.settings.algorithm or request.defaults.algorithm or usual
-    _check_used(request.settings, algorithm)
+    check_used(request.settings, algorithm)
     _check_kinds(request.features, algorithm)
-    used = _given(LEARNERS[algorithm].defaults)
+    used = given(LEARNERS[algorithm].defaults)
     chosen = dict(used)
     for source in (request.defaults, request.settings):
-        given = {name: value for name, value in _given(source).items() if _base(name) in used}
-        for name in given:
+        asked = {name: value for name, value in given(source).items() if _base(name) in used}
+        for name in asked:
             chosen.pop(f"{name}_schedule", None)
-        chosen |= given
+        chosen |= asked
     seeded = [source for source in (request.settings, request.defaults) if source.HasField("seed")]
     seed = seeded[0].seed if seeded else secrets.randbits(53)
     return pb.OpenTableRequest(
@@ -63,46 +62,6 @@ def new_spec(request: pb.OpenTableRequest) -> pb.OpenTableRequest:
         actions=request.actions,
         settings=pb.Settings(algorithm=algorithm, seed=seed, **chosen),  # type: ignore[arg-type]
     )
-
-
-def check_joining(spec: pb.OpenTableRequest, request: pb.OpenTableRequest) -> None:
-    def refuse(
-        difference: str, way_out: str, reason: pb.Reason.ValueType = pb.REASON_TABLE_DIFFERS
-    ) -> Refusal:
-        message = f'Table "{spec.table}" has {difference}. Nothing was changed. {way_out}'
-        return Refusal(reason, message)
-
-    another = "Match the table, or start another under a new name."
-    if difference := _difference("feature", spec.features, request.features) or _difference(
-        "action", spec.actions, request.actions
-    ):
-        raise refuse(difference, another)
-    algorithm, asked = spec.settings.algorithm, request.settings.algorithm
-    if asked and asked != algorithm:
-        raise refuse(f"the learner {learner_name(algorithm)}, not {learner_name(asked)}", another)
-    _check_used(request.settings, algorithm)
-    settings = _given(spec.settings)
-    for name, value in _given(request.settings).items():
-        if value != settings.get(name):
-            raise refuse(
-                f"{name} {_show(settings.get(name))}, not {_show(value)}",
-                "Leave the setting out to use the table's. To keep its values and change the "
-                f"setting, run `qport copy {spec.table} NEW`.",
-                pb.REASON_SETTING_DIFFERS,
-            )
-
-
-def _difference(
-    kind: str, kept: Sequence[pb.Feature | str], asked: Sequence[pb.Feature | str]
-) -> str | None:
-    for position, (has, wants) in enumerate(zip_longest(kept, asked)):
-        if has is None:
-            return f"no {kind} {_show(wants)}"
-        if wants is None:
-            return f"the {kind} {_show(has)}, which was left out"
-        if has != wants:
-            return f"{_show(has)} as {kind} {position}, not {_show(wants)}"
-    return None
 
 
 def _check_feature(feature: pb.Feature) -> None:
@@ -146,7 +105,7 @@ def _check_settings(settings: pb.Settings) -> None:
     if settings.algorithm and settings.algorithm not in LEARNERS:
         known = ", ".join(f"{number} ({name})" for name, number in ALGORITHMS.items())
         raise invalid(f"Algorithm {settings.algorithm} does not exist. Use one of {known}.")
-    for name, value in _given(settings).items():
+    for name, value in given(settings).items():
         lowest, highest, rule = RANGES[_base(name)]
         if isinstance(value, pb.Schedule):
             if not value.steps:
@@ -156,9 +115,9 @@ def _check_settings(settings: pb.Settings) -> None:
             raise invalid(f"{name} is {show_number(value)}, but must be {rule}. Change it.")
 
 
-def _check_used(settings: pb.Settings, algorithm: pb.Algorithm.ValueType) -> None:
-    used = [name for name in _given(LEARNERS[algorithm].defaults) if name == _base(name)]
-    for name in _given(settings):
+def check_used(settings: pb.Settings, algorithm: pb.Algorithm.ValueType) -> None:
+    used = [name for name in given(LEARNERS[algorithm].defaults) if name == _base(name)]
+    for name in given(settings):
         if _base(name) not in used:
             raise invalid(
                 f"The learner {learner_name(algorithm)} does not use {name}, only "
@@ -166,7 +125,7 @@ def _check_used(settings: pb.Settings, algorithm: pb.Algorithm.ValueType) -> Non
             )
 
 
-def _given(settings: pb.Settings) -> dict[str, float | pb.Schedule]:
+def given(settings: pb.Settings) -> dict[str, float | pb.Schedule]:
     """Return the settings that tune a learner, and are set."""
     fields = settings.ListFields()
     return {field.name: value for field, value in fields if _base(field.name) in RANGES}
@@ -174,20 +133,3 @@ def _given(settings: pb.Settings) -> dict[str, float | pb.Schedule]:
 
 def _base(name: str) -> str:
     return name.removesuffix("_schedule")
-
-
-def _show(value: pb.Feature | pb.Schedule | str | float | None) -> str:
-    match value:
-        case None:
-            return "none"
-        case str():
-            return quoted(value)
-        case pb.Feature(real=True):
-            return f"{quoted(value.name)} (real)"
-        case pb.Feature(count=0):
-            return f"{quoted(value.name)} (edges {str(list(value.bins.edges))[:200]})"
-        case pb.Feature():
-            return f"{quoted(value.name)} (count {value.count})"
-        case pb.Schedule():
-            return f"({text_format.MessageToString(value, as_one_line=True)})"
-    return show_number(value)

@@ -2,9 +2,9 @@
 
 import click
 
-from qport.cli.options import server_option, settings_options
+from qport.cli.options import server_option, settings_options, show_setting
 from qport.rpc.connection import Connection
-from qport.schema.settings import Schedule, Settings, settings_from_wire, settings_to_wire
+from qport.schema.settings import Settings, settings_from_wire, settings_to_wire
 from qport_api.v1.snapshots_pb2 import CopyTableRequest
 from qport_api.v1.snapshots_pb2_grpc import SnapshotServiceStub
 from qport_api.v1.tables_pb2 import GetTableRequest
@@ -26,6 +26,4 @@ def command(table: str, new: str, settings: Settings, server: str | None) -> Non
         copy = connection.tables.GetTable(GetTableRequest(table=new)).table
     click.echo(f'Table "{new}" is a copy of "{table}" after {copy.transitions:,} steps, with:')
     for name, value in settings_from_wire(copy.settings).items():
-        if isinstance(value, Schedule):
-            value = f"{value.start:g} to {value.end:g}, over the next {value.steps:,} steps"
-        click.echo(f"  {name.replace('_', ' '):<16}{value}")
+        click.echo(f"  {name.replace('_', ' '):<16}{show_setting(value)}")

@@ -8,9 +8,13 @@ from qport.cli.options import server_option
 from qport.errors import QportError
 from qport.formats.atomic import whole_file
 from qport.formats.export_writer import write_csv, write_policy, write_table
+from qport.formats.steps_writer import write_steps
 from qport.rpc.connection import Connection
+from qport_api.v1.checkpoints_pb2 import ReadStepsRequest
+from qport_api.v1.checkpoints_pb2_grpc import CheckpointServiceStub
 from qport_api.v1.snapshots_pb2 import ExportTableRequest
 from qport_api.v1.snapshots_pb2_grpc import SnapshotServiceStub
+from qport_api.v1.tables_pb2 import GetTableRequest
 
 
 @click.command("export")
@@ -23,6 +27,7 @@ from qport_api.v1.snapshots_pb2_grpc import SnapshotServiceStub
     "  [default: TABLE[.CHECKPOINT].json]",
 )
 @click.option("--policy", is_flag=True, help="Write only what a game needs in order to play.")
+@click.option("--steps", is_flag=True, help="Write the steps that it kept, as a CSV recording.")
 @click.option("--checkpoint", metavar="NAME", help="Write this checkpoint of it, or `best`.")
 @click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
 @server_option
@@ -30,6 +35,7 @@ def command(
     table: str,
     output: Path | None,
     policy: bool,
+    steps: bool,
     checkpoint: str | None,
     overwrite: bool,
     server: str | None,
@@ -38,6 +44,15 @@ def command(
 
     `qport import` brings the whole JSON form back. `qport.Policy` plays either JSON form.
     """
+    if steps:
+        path = output or Path(f"{table}.steps.csv")
+        if policy or checkpoint or path.suffix.lower() in (".json", ".onnx"):
+            raise QportError(
+                "--steps writes all that a table keeps, as CSV. Name a .csv file, and leave out "
+                "--policy and --checkpoint."
+            )
+        _export_steps(table, path, overwrite, server)
+        return
     stem = f"{table}.{checkpoint}" if checkpoint else table
     path = output or Path(f"{stem}.policy.json" if policy else f"{stem}.json")
     as_csv = path.suffix.lower() == ".csv"
@@ -57,6 +72,18 @@ def command(
         head = next(replies).part.head
         with whole_file(path, overwrite=overwrite) as file:
             states = write(file, head, (reply.part for reply in replies))
-    steps = int(head.counters["transitions"])
+    learned = int(head.counters["transitions"])
     what = "the network" if head.HasField("network") else f"{states:,} states"
-    click.echo(f'Wrote {path}: {what} of "{table}", after {steps:,} steps.', err=True)
+    click.echo(f'Wrote {path}: {what} of "{table}", after {learned:,} steps.', err=True)
+
+
+def _export_steps(table: str, path: Path, overwrite: bool, server: str | None) -> None:
+    with Connection(server) as connection, connection.once():
+        summary = connection.call(connection.tables.GetTable, GetTableRequest(table=table)).table
+        replies = CheckpointServiceStub(connection.channel).ReadSteps(ReadStepsRequest(table=table))
+        with whole_file(path, overwrite=overwrite) as file:
+            count = write_steps(file, summary, (reply.steps for reply in replies))
+    click.echo(
+        f'Wrote {path}: {count:,} steps, of the {summary.transitions:,} that "{table}" learned.',
+        err=True,
+    )

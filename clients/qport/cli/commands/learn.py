@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import click
 
+from qport.cli.feature_flags import actions_option, changed_features, feature_option
 from qport.cli.options import server_option, settings_options
 from qport.cli.progress import announce
 from qport.errors import QportError
@@ -24,32 +24,11 @@ from qport.schema.settings import (
     settings_to_wire,
 )
 from qport.training.upload import Upload
+from qport_api.features import show_kind
 from qport_api.settings import carried_over
 from qport_api.v1.tables_pb2 import GetTableRequest, TableSummary
 
 _GO_ON = "The same command again learns the rest, and no row twice."
-
-
-def _read_features(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> Features:
-    features: dict[str, Any] = {}
-    for text in texts:
-        name, _equals, kind = text.rpartition("=")
-        try:
-            features[name] = _read_kind(kind)
-        except ValueError:
-            name = ""
-        if not name:
-            raise click.BadParameter(
-                f"{text!r} is not a count such as cell=9, bin edges such as speed=-0.5,0,0.5, "
-                "or speed=float."
-            )
-    return features
-
-
-def _read_kind(text: str) -> Any:
-    if text == "float":
-        return float
-    return int(text) if text.isdecimal() else [float(edge) for edge in text.split(",")]
 
 
 @click.command("learn")
@@ -62,15 +41,8 @@ def _read_kind(text: str) -> Any:
 )
 @click.option("--table", metavar="NAME", required=True, help="The table to train, new or not.")
 @click.option("--like", metavar="TABLE", help="Take features, actions and settings from this one.")
-@click.option(
-    "--feature",
-    "features",
-    metavar="NAME=COUNT|EDGES|float",
-    multiple=True,
-    callback=_read_features,
-    help="A new table's feature, as in cell=9 or speed=-0.5,0,0.5. Repeat it for each.",
-)
-@click.option("--actions", metavar="A,B,...", help="A new table's actions, in order.")
+@feature_option
+@actions_option
 @click.option("--ignore", metavar="COLUMN", multiple=True, help="Pass over this column.")
 @click.option("--again", is_flag=True, help="Do not go on from where a stopped command got to.")
 @settings_options
@@ -80,7 +52,7 @@ def command(
     table: str,
     like: str | None,
     features: Features,
-    actions: str | None,
+    actions: list[str],
     ignore: Sequence[str],
     again: bool,
     settings: Settings,
@@ -93,11 +65,12 @@ def command(
     """
     model = _describe(like or table, server, must_exist=bool(like))
     files = [CsvFile(path, ignore) for path in paths]
-    named = [name.strip() for name in actions.split(",")] if actions else None
+    if model:
+        features = changed_features(model.name, features_from_wire(model.features), features)
     config = SessionConfig(
         table=table,
-        features=_changed(model, features) if model else features or guess_features(files),
-        actions=named or (list(model.actions) if model else guess_actions(files)),
+        features=features if model else features or guess_features(files),
+        actions=actions or (list(model.actions) if model else guess_actions(files)),
         settings=settings,
         defaults=_carried_over(model, settings),
         game="".join(filter(str.isprintable, paths[0].name))[:100],
@@ -111,7 +84,7 @@ def command(
 
     with Session(config) as session:
         announce(session)
-        if not model and not (features and named):
+        if not model and not (features and actions):
             click.echo(_what_was_guessed(config), err=True)
         upload = Upload(session, logs, again=again)
         if upload.resumed:
@@ -125,19 +98,6 @@ def command(
     steps, episodes = sum(log.steps for log in logs), sum(log.episodes for log in logs)
     click.echo(f"Learned {steps:,} steps, with {episodes:,} finished episodes.")
     upload.finish()
-
-
-def _changed(model: TableSummary, given: Features) -> Features:
-    """Return the table's features, with those that are given in place of their namesakes."""
-    features = dict(features_from_wire(model.features))
-    if given.keys() >= features.keys():
-        return given
-    if unknown := [name for name in given if name not in features]:
-        raise QportError(
-            f'Table "{model.name}" has no feature {unknown[0]!r} to change: it has '
-            f"{', '.join(features):.300}. To add one, give each of those with --feature too."
-        )
-    return features | dict(given)
 
 
 def _describe(table: str, server: str | None, must_exist: bool) -> TableSummary | None:
@@ -171,14 +131,8 @@ def _notes(log: Log) -> Iterable[str]:
 
 
 def _what_was_guessed(config: SessionConfig) -> str:
-    flags = [f"--feature {name}={_show_kind(kind)}" for name, kind in config.features.items()]
+    flags = [f"--feature {one.name}={show_kind(one)}" for one in features_to_wire(config.features)]
     return (
         f"From the file, it has: {' '.join([*flags, '--actions', ','.join(config.actions)])}\n"
         "A game can join it only with the same. For others, pass those flags or --like TABLE."
     )
-
-
-def _show_kind(kind: Any) -> str:
-    if kind is float:
-        return "float"
-    return str(kind) if isinstance(kind, int) else ",".join(map(str, kind))
