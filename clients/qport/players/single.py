@@ -21,6 +21,7 @@ class Episode:
     observation: Observation | None = None
     legal: Mask = None
     action: int = 0
+    # Kept only by a player that may have to resume the episode.
     score: float = 0.0
     steps: int = 0
 
@@ -64,8 +65,6 @@ class Player(BasePlayer):
             )  # fmt: skip
             if self._queue is not None:
                 self._queue.append(transition)
-            episode.score += reward
-            episode.steps += 1
         if ending == RUNNING:
             episode.observation, episode.legal, episode.action = observation, legal, action
         else:

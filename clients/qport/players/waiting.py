@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 import numpy as np
 
 from qport.errors import QportError
-from qport.players.single import Player
+from qport.players.single import Episode, Player
 from qport.players.vector import Group, VectorPlayer
 from qport.rpc import requests
 from qport.rpc.session import Session
@@ -29,13 +29,34 @@ class WaitingPlayer(Player):
         self._last_failure: QportError | None = None
 
     def step(self, entry: Entry) -> int:
-        [answer] = self._exchange([entry])
-        if isinstance(answer, QportError):
-            raise answer
-        return answer
+        earlier_failure = self._last_failure
+        with self.lock:
+            self.check_open()
+            if self._last_failure and self._last_failure is not earlier_failure:
+                raise self._last_failure  # This thread has waited as long as the one that failed.
+            if self._is_void(entry):
+                return 0
+            episode = self._running.get(entry[0]) or self._new_episode()
+            reply = self._ask([entry], [episode.game_id])
+            if reply.refusals:
+                raise refused(reply.refusals[0])
+            return self._accept(episode, entry, reply.actions[0])
 
     def step_many(self, entries: Sequence[Entry]) -> list[int | QportError]:
-        return [answer for batch in self._batches(entries) for answer in self._exchange(batch)]
+        answers: list[int | QportError] = [0] * len(entries)
+        with self.lock:
+            self.check_open()
+            for places in filter(None, self._batches(entries)):
+                batch = [entries[place] for place in places]
+                episodes = [self._running.get(game) or self._new_episode() for game, *_ in batch]
+                reply = self._ask(batch, [episode.game_id for episode in episodes])
+                refusals = {refusal.entry: refusal for refusal in reply.refusals}
+                for row, action in enumerate(reply.actions):
+                    if row in refusals:
+                        answers[places[row]] = refused(refusals[row])
+                    else:
+                        answers[places[row]] = self._accept(episodes[row], batch[row], action)
+        return answers
 
     def flush(self) -> None:
         """A step that has returned is stored."""
@@ -43,57 +64,42 @@ class WaitingPlayer(Player):
     def _finish(self) -> None:
         self._stream.close()
 
-    def _batches(self, entries: Sequence[Entry]) -> Iterator[list[Entry]]:
-        """A request holds a game once."""
+    def _is_void(self, entry: Entry) -> bool:
+        game, _, _, ending, _, _ = entry
+        return ending == ABANDONED and game not in self._running
+
+    def _batches(self, entries: Sequence[Entry]) -> Iterator[list[int]]:
+        """Yield the places of the entries for each request, which may hold a game only once."""
         endings = ((figures or () if ending else None) for _, _, _, ending, _, figures in entries)
         for run in requests.same_figures(endings):
-            batch: dict[Hashable, Entry] = {}
-            for entry in entries[run]:
-                if entry[0] in batch or len(batch) == self._most_entries:
-                    yield list(batch.values())
-                    batch = {}
-                batch[entry[0]] = entry
-            yield list(batch.values())
-
-    def _exchange(self, entries: list[Entry]) -> list[int | QportError]:
-        earlier_failure = self._last_failure
-        with self.lock:
-            self.check_open()
-            if self._last_failure and self._last_failure is not earlier_failure:
-                raise self._last_failure  # This thread has waited as long as the one that failed.
-            answers: list[int | QportError] = [0] * len(entries)
-            # A game with no episode has nothing to abandon.
-            places = [
-                place
-                for place, (game, _, _, ending, _, _) in enumerate(entries)
-                if ending != ABANDONED or game in self._running
-            ]
-            if not places:
-                return answers
-            sent = [entries[place] for place in places]
-            episodes = [self._running.get(game) or self._new_episode() for game, *_ in sent]
-            reply = self._ask(sent, [episode.game_id for episode in episodes])
-            refusals = {refusal.entry: refusal for refusal in reply.refusals}
-            for number, action in enumerate(reply.actions):
-                if number in refusals:
-                    answers[places[number]] = refused(refusals[number])
-                else:
-                    answers[places[number]] = action
-                    self._advance(episodes[number], sent[number], action)
-            self.unseen += reply.unseen
-            return answers
+            places: dict[Hashable, int] = {}
+            for place, entry in enumerate(entries[run], run.start):
+                if entry[0] in places or len(places) == self._most_entries:
+                    yield list(places.values())
+                    places = {}
+                if not self._is_void(entry):
+                    places[entry[0]] = place
+            yield list(places.values())
 
     def _ask(self, entries: list[Entry], game_ids: list[int]) -> pb.PlayResponse:
         if self._stream.unanswered:
             raise QportError("This agent's last step was interrupted. Close it, and open another.")
+        request = requests.play_request_of(entries, game_ids, self._features, self._actions)
+        self._stream.send(request)
         try:
-            self._stream.send(
-                requests.play_request_of(entries, game_ids, self._features, self._actions)
-            )
-            return self._stream.receive()
+            reply = self._stream.receive()
         except QportError as failure:
             self._last_failure = failure
             raise
+        self.unseen += reply.unseen
+        return reply
+
+    def _accept(self, episode: Episode, entry: Entry, action: int) -> int:
+        if episode.observation is not None:
+            episode.score += entry[2]
+            episode.steps += 1
+        self._advance(episode, entry, action)
+        return action
 
     def _opening(self) -> bytes:
         request = self.session.opening(pb.PlayRequest, seed=self.session.seed, refuse_in_reply=True)

@@ -61,25 +61,27 @@ def play_request_of(
     """For entries of different games, whose endings have the same figures."""
     # For a few entries, protobuf's own lists are several times quicker than arrays.
     request = pb.PlayRequest(game_ids=game_ids)
-    masked = any(entry[4] for entry in entries)
-    for _, observation, reward, _, legal, _ in entries:
+    _, observations, rewards, endings, masks, figures = zip(*entries, strict=True)
+    request.rewards.extend(rewards)
+    for observation in observations:
         if features:
-            request.features.extend(observation or [0.0] * features)  # type: ignore[arg-type]
+            request.features.extend(observation or [0.0] * features)
         else:
-            request.keys.append(observation or "")  # type: ignore[arg-type]
-        request.rewards.append(reward)
-        if masked:
-            request.legal.extend(legal or [True] * actions)
-    for ending in _FLAGS.keys() & [entry[3] for entry in entries]:
-        getattr(request, _FLAGS[ending]).extend([entry[3] == ending for entry in entries])
-    for name, values in _figure_columns([entry[5] for entry in entries]).items():
-        request.figures.add(name=name, values=values)
+            request.keys.append(observation or "")
+    if any(masks):
+        for mask in masks:
+            request.legal.extend(mask or [True] * actions)
+    if any(endings):
+        for ending in _FLAGS.keys() & endings:
+            getattr(request, _FLAGS[ending]).extend([own == ending for own in endings])
+        for name, values in _figure_columns(figures).items():
+            request.figures.add(name=name, values=values)
     return request.SerializeToString()
 
 
 def learn_requests_of(rows: Sequence[Transition], actions: int) -> Iterator[bytes]:
     """Serialize transitions in order, in as few requests as their figures allow."""
-    # Slices of one flat list make the columns several times faster than `zip` does.
+    # Slices of one flat list make the columns in half the time that `zip` takes.
     flat: list[Any] = reduce(iadd, rows, [])
     columns = [flat[field :: len(rows[0])] for field in range(len(rows[0]))]
     endings, figures = columns[-2:]

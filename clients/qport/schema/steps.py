@@ -1,7 +1,7 @@
 """The shapes that a game's steps take: one at a time as tuples, and many at once as columns.
 
 An entry is what a game reports when it has to decide, or ends. Two entries in a row make a
-transition. The tuples are plain, because naming their fields would slow a local game by a third.
+transition. The tuples are plain, because named ones would slow a local game.
 """
 
 from collections.abc import Hashable, Mapping, Sequence
