@@ -12,6 +12,14 @@ PROTOS = Path(__file__).parent
 PACKAGE = PROTOS / "qport_api" / "v1"
 # protoc imports `qport.v1`, which the SDK would shadow. Wire names keep that spelling.
 MODULE_NAME = re.compile(r"qport\.v1(?= import |\.\w+_pb2)")
+# The generated code refuses any protobuf or grpcio older than its generator, though it uses nothing
+# new. Without these guards a game keeps the versions it has. `make test-package` tries the oldest.
+VERSION_GUARDS = re.compile(
+    r"^from google\.protobuf import runtime_version .*?\n"
+    r"|^_runtime_version\.Validate.*?^\)\n"
+    r"|^GRPC_GENERATED_VERSION = .*?^    \)\n",
+    re.MULTILINE | re.DOTALL,
+)
 
 
 def generate() -> dict[str, str]:
@@ -31,9 +39,12 @@ def generate() -> dict[str, str]:
         if protoc.main([*arguments, *map(str, sorted(PROTOS.glob("qport/v1/*.proto")))]):
             sys.exit("protoc failed")
         return {
-            path.name: MODULE_NAME.sub("qport_api.v1", path.read_text("utf-8"))
-            for path in Path(scratch).glob("qport/v1/*")
+            path.name: adapted(path.read_text("utf-8")) for path in Path(scratch).glob("qport/v1/*")
         }
+
+
+def adapted(code: str) -> str:
+    return VERSION_GUARDS.sub("", MODULE_NAME.sub("qport_api.v1", code))
 
 
 def main() -> None:

@@ -8,7 +8,9 @@ with qport.Agent("maze", features={"x": 5, "y": 5}, actions=["left", "right"]) a
 Or hand over a Gymnasium environment: `qport.train(env, "taxi", steps=20_000)`.
 """
 
+import sys
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -46,3 +48,22 @@ def __getattr__(name: str) -> object:
 
 def __dir__() -> list[str]:
     return sorted(_MODULES)
+
+
+class _FullPackageFinder:
+    """Is asked last for a module, and explains why qport-client does not have it."""
+
+    @staticmethod
+    def find_spec(name: str, *_: object) -> None:
+        package, _dot, part = name.partition(".")
+        if package == "qport" and part in _FULL_PACKAGE:
+            raise ModuleNotFoundError(
+                f"{name} needs the full qport package, and this is qport-client. Use an "
+                "environment with the whole repository installed: pip install /path/to/qport",
+                name=name,
+            )
+
+
+_FULL_PACKAGE = {"__main__", "cli", "envs", "hunt", "inspection", "malmo", "training"}
+if not find_spec("qport.cli"):
+    sys.meta_path.append(_FullPackageFinder)  # type: ignore[arg-type]

@@ -89,7 +89,7 @@ def _one_setting(name: str, value: Any) -> pb.Settings:
         return pb.Settings(**{name: value})
     except (TypeError, ValueError):
         fields = pb.Settings.DESCRIPTOR.fields_by_name
-        kind = "a number" if fields[name].type == fields[name].TYPE_DOUBLE else "a whole number"
+        kind = "a number" if isinstance(fields[name].default_value, float) else "a whole number"
         rule = f"{kind} {RANGES[name][2] if name in RANGES else 'from 0 up'}"
         if f"{name}_schedule" in fields:
             rule += ", or a Schedule(start, end, steps) with a whole number of steps"

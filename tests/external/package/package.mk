@@ -1,5 +1,14 @@
-# Installs the committed project as users do, away from the checkout, and runs the demo from there.
+# Installs the committed project as users do, away from the checkout: the whole of it, and the light
+# client under the oldest and the newest Python. Name your own two, or micromamba fetches them.
 .PHONY: test-package
 
-test-package: $(DEV)
-	$(BIN)/pytest -q tests/external/package/test_installs.py
+PYTHONS := $(CURDIR)/$(VENV)/pythons
+OLDEST_PYTHON ?= $(PYTHONS)/3.10/bin/python
+NEWEST_PYTHON ?= $(PYTHONS)/3.14/bin/python
+
+test-package: $(DEV) $(OLDEST_PYTHON) $(NEWEST_PYTHON)
+	OLDEST_PYTHON=$(OLDEST_PYTHON) NEWEST_PYTHON=$(NEWEST_PYTHON) \
+		$(BIN)/pytest -q tests/external/package
+
+$(PYTHONS)/%/bin/python:
+	micromamba create --yes --quiet --prefix $(PYTHONS)/$* --channel conda-forge python=$*
