@@ -43,7 +43,9 @@ class AsyncAgent(BaseAgent["asyncio.Future[str]", "asyncio.Future[None]"]):
         self._deciding: dict[Hashable, asyncio.Future[str]] = {}
         # Nobody need await an ending, so a failure that loses steps is raised by every later call.
         self._failure: Exception | None = None
-        self._closed = False
+        # The same goes for a refused ending, which closing raises if nobody has looked at it.
+        self._refused_ending: asyncio.Future[None] | None = None
+        self._closing: asyncio.Future[None] | None = None
 
     @classmethod
     async def open(cls, table: str, **arguments: Any) -> AsyncAgent:
@@ -72,15 +74,15 @@ class AsyncAgent(BaseAgent["asyncio.Future[str]", "asyncio.Future[None]"]):
 
     async def close(self) -> None:
         """Deliver everything, and disconnect. Unfinished episodes count as abandoned."""
-        if self._closed:
-            return
-        closing = self._in_turn(self._agent.close)
-        self._closed = True
-        self._thread.shutdown(wait=False)
-        await asyncio.shield(closing)
+        if not self._closing:
+            self._closing = self._in_turn(self._agent.close)
+            self._thread.shutdown(wait=False)
+        await asyncio.shield(self._closing)
         exits.update_signals()
         if self._failure:
             raise self._failure
+        if self._refused_ending and _unheard(self._refused_ending):
+            await self._refused_ending
 
     async def __aenter__(self) -> AsyncAgent:
         return self
@@ -93,7 +95,8 @@ class AsyncAgent(BaseAgent["asyncio.Future[str]", "asyncio.Future[None]"]):
         if (earlier := self._deciding.get(game)) and not earlier.done():
             raise QportError(
                 f"Game {game!r} is still waiting for its last action. Await that first, or give "
-                "each character its own `game` id."
+                "each character its own `game` id.",
+                "FAILED_PRECONDITION",
             )
         self._deciding[game] = action = self._take(entry)
         return action
@@ -104,7 +107,7 @@ class AsyncAgent(BaseAgent["asyncio.Future[str]", "asyncio.Future[None]"]):
         return done
 
     def _take(self, entry: Entry) -> asyncio.Future[Any]:
-        if self._failure or self._closed:
+        if self._failure or self._closing:
             raise self._failure or QportError(CLOSED)
         if len(self._unanswered) >= _MOST_UNANSWERED:
             raise QportError(
@@ -121,7 +124,7 @@ class AsyncAgent(BaseAgent["asyncio.Future[str]", "asyncio.Future[None]"]):
 
     def _in_turn(self, call: Callable[[], Result]) -> asyncio.Future[Result]:
         """Run a call in the thread, after the steps taken so far."""
-        if self._closed:
+        if self._closing:
             raise QportError(CLOSED)
         self._send()
         return self._loop.run_in_executor(self._thread, call)
@@ -155,3 +158,10 @@ class AsyncAgent(BaseAgent["asyncio.Future[str]", "asyncio.Future[None]"]):
             future.set_exception(answer)
             if answer is self._failure:
                 future.exception()  # Or asyncio would log it again for each ending.
+            elif entry[3] != RUNNING and not _unheard(self._refused_ending):
+                self._refused_ending = future
+
+
+def _unheard(future: asyncio.Future[None] | None) -> bool:
+    """Whether it failed, and nobody has awaited or read it. Only this flag tells."""
+    return future is not None and future._log_traceback

@@ -38,7 +38,7 @@ class Connection:
     """
 
     def __init__(self, server: str | None = None, patience: float = PATIENCE) -> None:
-        if not (isinstance(patience, Real) and patience >= 0):
+        if not (isinstance(patience, float | Real) and patience >= 0):
             raise QportError(
                 f"patience is {patience!r}, but must be a number of seconds from 0 up."
             )

@@ -38,9 +38,10 @@ class Reader:
         if not names:
             if isinstance(observation, str):
                 return observation if observation.isascii() else _valid_text(observation)
-            raise QportError(
+            raise _invalid(
+                pb.REASON_BAD_OBSERVATION,
                 f"The observation is {observation!r}, but this table has no features, so it must "
-                "be text that names the state. Pass text, or give the table features."
+                "be text that names the state. Pass text, or give the table features.",
             )
         try:
             # An array of doubles takes every kind of number and, unlike `float`, no text.
@@ -57,9 +58,10 @@ class Reader:
                 return numbers
         except (KeyError, TypeError, ValueError, OverflowError):
             pass
-        raise QportError(
+        raise _invalid(
+            pb.REASON_BAD_OBSERVATION,
             f"The observation is {observation!r}, but must hold one number for each of the "
-            f"features ({', '.join(names)}) and nothing else, by name or in that order."
+            f"features ({', '.join(names)}) and nothing else, by name or in that order.",
         )
 
     def state(self, observation: Observation) -> State:
@@ -82,24 +84,27 @@ class Reader:
         try:
             allowed = {names} if isinstance(names, str) else set(names)
         except TypeError:
-            raise QportError(
-                f"The legal actions are {names!r}, but must be a list of their names."
+            raise _invalid(
+                pb.REASON_BAD_ACTION,
+                f"The legal actions are {names!r}, but must be a list of their names.",
             ) from None
         mask = [action in allowed for action in self.actions]
         if sum(mask) < len(allowed):
             unknown = next(name for name in allowed if name not in self.actions)
-            raise QportError(
+            raise _invalid(
+                pb.REASON_BAD_ACTION,
                 f"{unknown!r} is given as legal, but is not one of the table's actions "
-                f"({', '.join(self.actions)}). Give their names."
+                f"({', '.join(self.actions)}). Give their names.",
             )
         self.check_mask(mask)
         return mask
 
     def check_mask(self, mask: list[bool]) -> None:
         if len(mask) != len(self.actions):
-            raise QportError(
+            raise _invalid(
+                pb.REASON_BAD_ACTION,
                 f"The action mask has {len(mask)} flags, but the table has {len(self.actions)} "
-                "actions. Give one flag for each."
+                "actions. Give one flag for each.",
             )
         if True not in mask:
             raise refused(checks.no_legal_action())
@@ -123,11 +128,16 @@ def refused(refusal: Refusal | pb.Refusal) -> QportError:
     return QportError(message, refusal.code, pb.Reason.Name(refusal.reason) if known else None)
 
 
+def _invalid(reason: pb.Reason.ValueType, message: str) -> QportError:
+    return refused(Refusal(reason, message))
+
+
 def _valid_text(key: str) -> str:
     try:
         key.encode()
     except UnicodeEncodeError:
-        raise QportError(f"The key {key!r} is not valid text. Write its bytes in hex.") from None
+        message = f"The key {key!r} is not valid text. Write its bytes in hex."
+        raise _invalid(pb.REASON_BAD_OBSERVATION, message) from None
     return key
 
 
@@ -135,4 +145,6 @@ def read_number(what: str, value: Any) -> float:
     try:
         return float(value + 0.0)
     except (TypeError, OverflowError):
-        raise QportError(f"{what} is {value!r}, but must be a number.") from None
+        raise QportError(
+            f"{what} is {value!r}, but must be a number.", "INVALID_ARGUMENT"
+        ) from None

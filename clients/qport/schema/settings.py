@@ -38,7 +38,7 @@ def settings_to_wire(settings: Settings) -> pb.Settings:
     for name, value in settings.items():
         if name not in Settings.__annotations__:
             known = ", ".join(Settings.__annotations__)
-            raise QportError(f'There is no setting "{name}". The settings are {known}.')
+            raise _invalid(f'There is no setting "{name}". The settings are {known}.')
         if value is not None:
             message.MergeFrom(_one_setting(name, value))
     return message
@@ -63,7 +63,7 @@ def settings_as_json(settings: Settings) -> dict[str, Any]:
 
 def features_to_wire(features: Features) -> list[pb.Feature]:
     if not isinstance(features, Mapping):
-        raise QportError(
+        raise _invalid(
             f"The features are {features!r}, but must give each name a count, bin edges or "
             'float, as in {"cell": 9, "gap": [0.5, 2.0], "speed": float}.'
         )
@@ -80,7 +80,7 @@ def features_from_wire(features: Sequence[pb.Feature]) -> Features:
 def _one_setting(name: str, value: Any) -> pb.Settings:
     if name == "learner":
         if value not in ALGORITHMS:
-            raise QportError(f'There is no learner "{value}". Use one of {", ".join(ALGORITHMS)}.')
+            raise _invalid(f'There is no learner "{value}". Use one of {", ".join(ALGORITHMS)}.')
         return pb.Settings(algorithm=ALGORITHMS[value])
     try:
         if isinstance(value, Schedule):
@@ -93,7 +93,7 @@ def _one_setting(name: str, value: Any) -> pb.Settings:
         rule = f"{kind} {RANGES[name][2] if name in RANGES else 'from 0 up'}"
         if f"{name}_schedule" in fields:
             rule += ", or a Schedule(start, end, steps) with a whole number of steps"
-        raise QportError(f"{name} is {value!r}, but must be {rule}.") from None
+        raise _invalid(f"{name} is {value!r}, but must be {rule}.") from None
 
 
 def _one_feature(name: str, kind: Any) -> pb.Feature:
@@ -104,7 +104,11 @@ def _one_feature(name: str, kind: Any) -> pb.Feature:
             return pb.Feature(name=name, count=int(kind))
         return pb.Feature(name=name, bins=pb.Feature.Bins(edges=kind))
     except (TypeError, ValueError):
-        raise QportError(
+        raise _invalid(
             f"Feature {name!r} is given as {kind!r}. Give its name as text, with a count from 1 to "
             f"{2**32 - 1:,}, a list of bin edges, or float."
         ) from None
+
+
+def _invalid(message: str) -> QportError:
+    return QportError(message, "INVALID_ARGUMENT", "REASON_BAD_REQUEST")

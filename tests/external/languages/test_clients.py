@@ -1,5 +1,8 @@
 """Every client passes the same cases."""
 
+import sys
+from pathlib import Path
+
 import pytest
 
 from external.languages.cases.access import Access
@@ -7,7 +10,17 @@ from external.languages.cases.frames import Frames, Queues
 from external.languages.cases.outages import Outages, StartsFirst
 from external.languages.cases.playing import Playing
 from external.languages.cases.policies import Policies
-from external.languages.driver import WAIT, act, built, open_table
+from external.languages.driver import WAIT, Program, act, built, open_table
+
+PYTHON = [sys.executable, Path(__file__).parent / "drivers" / "driver.py"]
+
+
+class TestPython(Playing, Outages, Policies):
+    program = Program([*PYTHON, "Agent"])
+
+
+class TestPythonAsyncio(Playing, Outages, Frames):
+    program = Program([*PYTHON, "AsyncAgent"])
 
 
 class JavaScript(Playing, Outages, Frames, Queues, Policies):
