@@ -66,4 +66,4 @@ class _FullPackageFinder:
 
 _FULL_PACKAGE = {"__main__", "cli", "envs", "hunt", "inspection", "malmo", "training"}
 if not find_spec("qport.cli"):
-    sys.meta_path.append(_FullPackageFinder)  # type: ignore[arg-type]
+    sys.meta_path.append(_FullPackageFinder)

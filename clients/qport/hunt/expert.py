@@ -31,7 +31,7 @@ class Recipe:
             raise QportError(
                 f'This expert has no group "{min(unknown)}". It has {", ".join(self.groups)}.'
             )
-        features: dict[str, int | Sequence[float]] = {"distance": [5, 15]}
+        features: dict[str, int | Sequence[float] | type[float]] = {"distance": [5, 15]}
         for name, group in self.groups.items():
             if name not in without:
                 features.update(group)

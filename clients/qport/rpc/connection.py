@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from numbers import Real
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import grpc
 
@@ -131,8 +131,9 @@ class Wait:
 
 
 def _reason(error: grpc.RpcError) -> str | None:
-    reasons = (str(value) for key, value in error.trailing_metadata() or () if key == REASON_KEY)
-    return next(reasons, None)
+    metadata: Any = error.trailing_metadata()
+    reason: str | None = dict(metadata or ()).get(REASON_KEY)
+    return reason
 
 
 def _is_outage(error: grpc.RpcError) -> bool:

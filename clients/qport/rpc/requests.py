@@ -10,7 +10,7 @@ import numpy as np
 
 from qport.schema.observations import Mask, Observation
 from qport.schema.steps import Entries, Entry, Figures, Observations, Transition, Transitions
-from qport_api.columns import Bools, Words, pack
+from qport_api.columns import Bools, Floats, Words, pack
 from qport_api.endings import ABANDONED, TERMINATED, TRUNCATED
 from qport_api.v1 import learner_pb2 as pb
 
@@ -116,7 +116,8 @@ def learn_requests_of(rows: Sequence[Transition], actions: int) -> Iterator[byte
 def observation_column(observations: Sequence[Observation]) -> Observations:
     if isinstance(observations[0], str):
         return np.array(observations, object)
-    return _numbers(reduce(iadd, observations, []), "d").reshape(len(observations), -1)
+    numbers: Floats = _numbers(reduce(iadd, observations, []), "d")
+    return numbers.reshape(len(observations), -1)
 
 
 def legal_column(masks: Sequence[Mask], actions: int) -> Bools | None:

@@ -40,7 +40,7 @@ class Entries(NamedTuple):
     def only(self, games: Ints) -> "Entries":
         columns = [rows_of(column, games) for column in self[:-1]]
         figures = {name: values[games] for name, values in self.figures.items()}
-        return self._make([*columns, figures])
+        return Entries._make([*columns, figures])
 
 
 class Transitions(NamedTuple):

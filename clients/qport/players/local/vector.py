@@ -65,7 +65,7 @@ class LocalVectorPlayer(VectorPlayer):
             self._answers.append(replica.choose_many(seen, legal, group.holds, self._rng))
         else:
             seen = replica.rows_of(states)
-            self._answers.append(replica.choose(seen, legal, self._rng))
+            self._answers.append(replica.choose(seen, legal, self._rng, going_on))
         if self.session.config.evaluate:
             acting = going_on & ~entries.truncated
             self.unseen += int(np.count_nonzero(replica.unseen(seen) & acting))
@@ -93,7 +93,7 @@ class LocalVectorPlayer(VectorPlayer):
         return bins
 
     def _check(self, entries: Entries, going_on: Bools, outcomes: Entries) -> None:
-        if entries.legal is not None and not entries.legal.any(axis=1)[going_on].all():
+        if entries.legal is not None and (going_on & ~entries.legal.any(axis=1)).any():
             raise refused(checks.no_legal_action())
         counted = True if outcomes.abandoned is None else ~outcomes.abandoned
         if not checks.in_range(_largest(outcomes.rewards, counted)):

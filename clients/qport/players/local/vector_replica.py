@@ -40,13 +40,21 @@ class VectorReplica:
     def rows_of(self, states: Any) -> Ints:
         """`states` are games x features of bins, or an array of keys."""
         if self._dense is not None:
-            return self._dense.take(states @ self._strides)
+            codes: Ints = states @ self._strides
+            return self._dense.take(codes)
         return np.fromiter(map(self._index.get, self._hashable(states), repeat(0)), np.int64)
 
     def unseen(self, rows: Ints) -> Bools:
         return ~self._visited[rows]
 
-    def choose(self, rows: Ints, legal: Bools | None, rng: np.random.Generator) -> Ints:
+    def choose(
+        self,
+        rows: Ints,
+        legal: Bools | None,
+        rng: np.random.Generator,
+        going_on: Bools | bool = True,
+    ) -> Ints:
+        """A game that is not going on gets any action, which spares it a draw among ties."""
         actions = self._greedy.take(rows)
         exploring = rng.random(len(rows)) < self._epsilon
         undecided = actions == _NO_ACTION
@@ -56,10 +64,11 @@ class VectorReplica:
             undecided[games] = False
         else:
             undecided |= exploring | ~legal[np.arange(len(rows)), actions]
-        if len(games := np.flatnonzero(undecided)):
+        if len(games := np.flatnonzero(undecided & going_on)):
             values = self._values[rows[games]]
             values[exploring[games]] = 0.0
             actions[games] = draw_from(values, rows_of(legal, games), self._softmax, rng)
+        np.maximum(actions, 0, out=actions)
         return actions
 
     def apply(self, changes: PolicyChanges) -> bool:
