@@ -65,7 +65,9 @@ def main() -> None:
                 fill(address, states, keyed)
                 row = f"{time.perf_counter() - began:9.1f}{megabytes(process.pid):11.0f}"
                 process.kill()
-            row += f"{sum(path.stat().st_size for path in Path(data).iterdir()) / 1e6:9.0f}"
+            row += (
+                f"{sum(path.stat().st_size for path in Path(data).glob('*.sqlite3*')) / 1e6:9.0f}"
+            )
             began = time.perf_counter()
             with server_on(data) as (_, process):
                 row += f"{time.perf_counter() - began:11.1f}{megabytes(process.pid):9.0f}"

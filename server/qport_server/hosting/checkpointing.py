@@ -1,10 +1,10 @@
 """Decides when a table gets a checkpoint by itself, and which one an evaluation has scored."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from time import monotonic, time
 
 from qport_api.refusals import invalid
 from qport_api.v1 import checkpoints_pb2 as pb
@@ -19,6 +19,7 @@ from qport_server.table.table import Table
 # Automatic checkpoints take this share of the time at most, after a few in a row before new runs.
 _TIME_SHARE = 0.02
 _IN_A_ROW, _FREE_SECONDS = 4, 0.25
+_SECONDS_A_BYTE = 1e-8
 _REMEMBERED_RUNS = 10_000
 
 
@@ -40,7 +41,8 @@ class Checkpointing:
         self._stored, self._turn, self._checkpoints = stored, turn, checkpoints
         self._due = self._due_after(stored.table)
         # When the time that checkpoints have taken will have been earned.
-        self._paid_at = 0.0
+        self._paid_at = self._last_at = monotonic()
+        self._next_look = 0.0
         self._pending = 0
         self._runs: set[int] = set()
         self._evaluations: dict[int, _Evaluation] = {}
@@ -49,7 +51,7 @@ class Checkpointing:
         now = Moment.of(table)
         if now.generation != self._due.generation:
             self._due = self._due_after(table)
-        elif now >= self._due and not self._pending and time.monotonic() >= self._paid_at:
+        elif now >= self._due and not self._pending and self._has_earned_one(table):
             self._due = self._due_after(table)
             self._pending += 1
             self._checkpoints.start(self._take(pb.CHECKPOINT_KIND_INTERVAL))
@@ -61,7 +63,7 @@ class Checkpointing:
         if len(self._runs) >= _REMEMBERED_RUNS:
             self._runs.clear()
         self._runs.add(run.id)
-        owed = (self._paid_at - time.monotonic()) * _TIME_SHARE
+        owed = (self._paid_at - monotonic()) * _TIME_SHARE
         affordable = owed < _FREE_SECONDS + _IN_A_ROW * self._checkpoints.seconds
         if self._stored.table.transitions and affordable and self._pending < _IN_A_ROW:
             self._pending += 1
@@ -93,6 +95,14 @@ class Checkpointing:
                 del self._evaluations[run.id]
                 await asyncio.wait([self._checkpoints.start(self._credit(run, evaluation))])
 
+    def _has_earned_one(self, table: Table) -> bool:
+        if (now := monotonic()) < max(self._paid_at, self._next_look):
+            return False
+        # Ahead of its cost, since a table may have grown a lot since the last.
+        foreseen = table.arrays.total_bytes() * _SECONDS_A_BYTE
+        self._next_look = self._last_at + foreseen / _TIME_SHARE
+        return now >= self._next_look
+
     async def _take(self, kind: pb.CheckpointKind.ValueType) -> None:
         """Return once it is pinned."""
         writing = None
@@ -107,7 +117,8 @@ class Checkpointing:
     def _charge(self, _: object) -> None:
         self._pending -= 1
         cost = self._checkpoints.seconds / _TIME_SHARE
-        self._paid_at = max(self._paid_at, time.monotonic()) + cost
+        self._last_at = monotonic()
+        self._paid_at = max(self._paid_at, self._last_at) + cost
 
     async def _credit(self, run: RunLabel, before: _Evaluation) -> None:
         checkpoints = self._checkpoints
@@ -117,7 +128,7 @@ class Checkpointing:
         if (episodes := episodes - before.episodes) <= 0:
             return
         mean = (score - before.score) / episodes
-        result = pb.Evaluation(game=run.game, episodes=episodes, mean_score=mean, time=time.time())
+        result = pb.Evaluation(game=run.game, episodes=episodes, mean_score=mean, time=time())
         checkpoint = before.checkpoint
         # The table's own score is one policy's only if nothing trained it meanwhile.
         if checkpoint is None and moment == before.moment:

@@ -21,7 +21,7 @@ from qport_server.hosting.turn import Turn
 from qport_server.storage.arrays import TrackedArrays
 from qport_server.storage.checkpoint_files import CheckpointFolder
 from qport_server.storage.errors import DamagedFile, StorageError
-from qport_server.storage.table_file import Pin
+from qport_server.storage.pin import Pin
 from qport_server.table.migrations import migrate
 from qport_server.table.progress import ended_episodes, recent_score
 from qport_server.table.rollback import rolled_back

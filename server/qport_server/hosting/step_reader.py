@@ -33,7 +33,7 @@ class StepReader:
         return cls(host, await host.write(lambda table: table.kept_steps.contents()))
 
     async def in_order(self) -> AsyncIterator[Transitions]:
-        """Yield every entry, oldest first, at most 5,000 or 256 kB at a time."""
+        """Yield every entry, oldest first, a block at a time."""
         async for _, rows in self._rows(np.arange(len(self._contents.blocks))):
             yield self._kept.transitions(rows, self._all_legal)
 
@@ -63,19 +63,21 @@ class StepReader:
         listed, tail = self._contents
         for start in range(0, len(places), _BLOCKS_AT_ONCE):
             some = places[start : start + _BLOCKS_AT_ONCE].tolist()
-            found = await self._read(listed[some, KEY].tolist())
+            found = await self._read(listed[some])
             for place in some:
-                if data := found.get(listed.item(place, KEY)):
-                    yield place, np.frombuffer(data, np.uint64).reshape(-1, listed[place, WIDTH])
+                if (key := listed.item(place, KEY)) in found:
+                    yield place, found[key]
         if len(tail):
             yield len(listed), tail
 
-    async def _read(self, keys: list[int]) -> dict[int, bytes]:
-        def read(stored: StoredTable) -> dict[int, bytes]:
-            return stored.file.read_blocks(keys)
+    async def _read(self, listed: Ints) -> dict[int, Words]:
+        widths = dict(listed[:, [KEY, WIDTH]].tolist())
 
-        def unpack(packed: dict[int, bytes]) -> dict[int, bytes]:
-            return {key: blocks.unpack(key, data) for key, data in packed.items()}
+        def read(stored: StoredTable) -> dict[int, bytes]:
+            return stored.file.read_blocks(list(widths))
+
+        def unpack(packed: dict[int, bytes]) -> dict[int, Words]:
+            return {key: blocks.unpack(key, data, widths[key]) for key, data in packed.items()}
 
         try:
             return await asyncio.to_thread(unpack, await self._host.with_file(read))

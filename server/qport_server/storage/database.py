@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path, PurePath
 
 from qport_server.storage import blocks, change_log, pairing
@@ -55,6 +55,16 @@ def open_unshared(path: Path, *, with_wal: bool) -> sqlite3.Connection:
     """Open a file that nobody writes to, for reading."""
     # Even a read-only connection creates -wal and -shm files, unless told that nobody writes.
     return connect(path, "mode=ro" if with_wal and beside(path, "-wal").exists() else "immutable=1")
+
+
+def close_leaving_wal(connection: sqlite3.Connection, path: Path) -> None:
+    """Close without moving the -wal into the file, as the last connection to close would."""
+    # A reader cannot move it, and holds its lock even if it finds the file unreadable.
+    with suppress(sqlite3.Error), closing(connect(path, "mode=ro")) as reader:
+        with suppress(sqlite3.Error):
+            reader.execute("PRAGMA user_version")
+        connection.close()
+    connection.close()
 
 
 def check_length(path: Path) -> None:

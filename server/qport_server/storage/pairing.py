@@ -8,6 +8,7 @@ table's own file always has a token that its -wal names, and a copy from any oth
 The layouts that are read here are in https://sqlite.org/fileformat2.html.
 """
 
+import logging
 import secrets
 import sqlite3
 import struct
@@ -19,6 +20,9 @@ from typing import NamedTuple
 from qport_server.storage.disk import beside
 from qport_server.storage.errors import DamagedFile
 
+log = logging.getLogger(__name__)
+
+STALE_WAL = "-stale-wal"
 PAGE_BYTES = 4096
 # As the file's first table, this lies on the page after the header's and the pointer map's. Its
 # one row ends the page: the token that was replaced, then the current one.
@@ -68,6 +72,17 @@ def has_foreign_wal(path: Path) -> bool:
     if token != _sealed(token[:-4]):
         raise DamagedFile("its pairing token does not match its checksum")
     return token not in named
+
+
+def set_wal_aside(path: Path) -> None:
+    stale = beside(path, "-wal").replace(beside(path, STALE_WAL))
+    beside(path, "-shm").unlink(missing_ok=True)
+    log.warning(
+        "%s is served as it is. The -wal beside it was written for another copy of the table, and "
+        "is now %s.",
+        path,
+        stale.name,
+    )
 
 
 def _follows_format_1(path: Path, start: bytes, frames: list[_Frame]) -> bool:

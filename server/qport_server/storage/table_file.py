@@ -1,6 +1,5 @@
 """One table's SQLite file, from its first commit to its deletion."""
 
-import logging
 import sqlite3
 import time
 from collections.abc import Callable
@@ -14,9 +13,8 @@ from qport_server.storage.checkpoint_files import CHECKPOINTS
 from qport_server.storage.database import FORMAT
 from qport_server.storage.disk import beside, remove, sync_file, sync_folder
 from qport_server.storage.errors import DamagedFile, StorageError, explained, explaining
+from qport_server.storage.pin import Pin
 from qport_server.storage.room import Room
-
-log = logging.getLogger(__name__)
 
 # With WAL and NORMAL, a commit survives a killed process at once, and a power cut after `sync`.
 _PRAGMAS = """
@@ -29,27 +27,11 @@ PRAGMA cache_size = -512;
 PRAGMA busy_timeout = 0;
 """
 JOURNALS = "-wal", "-shm"
-# What else may lie beside a table's file, and goes with it.
-STALE_WAL, REPLACED = "-stale-wal", "-replaced"
+# The folder that keeps what a restore has replaced.
+REPLACED = "-replaced"
 # Beside its data, a commit adds about this much to the write-ahead log.
 _COMMIT_BYTES = 2 * pairing.PAGE_BYTES
 _SPARE_PAGES = 64
-
-
-class Pin:
-    """Holds a file as it stood at one commit, while later ones go on. Close it soon."""
-
-    def __init__(self, path: Path) -> None:
-        with explaining():
-            self._connection = database.connect(path, "mode=ro")
-            self._connection.executescript("BEGIN; SELECT id FROM changes LIMIT 1;")
-
-    def read(self) -> TrackedArrays:
-        with explaining():
-            return ChangeLog().replay(self._connection)
-
-    def close(self) -> None:
-        self._connection.close()
 
 
 class TableFile:
@@ -104,7 +86,7 @@ class TableFile:
                 self.format = database.checked_format(connection)
                 arrays = self._replay(connection)
             if foreign:
-                self._set_wal_aside()
+                pairing.set_wal_aside(self.path)
         self._left_as = identity
         return arrays
 
@@ -201,7 +183,7 @@ class TableFile:
     def delete(self) -> None:
         self._drop_connection()
         with explaining():
-            for ending in CHECKPOINTS, STALE_WAL, REPLACED, "", *JOURNALS:
+            for ending in CHECKPOINTS, pairing.STALE_WAL, REPLACED, "", *JOURNALS:
                 remove(beside(self.path, ending))
         sync_folder(self.path.parent)
 
@@ -293,17 +275,10 @@ class TableFile:
         self._wal_bytes, self._wal_in_doubt = 0, doubted and bool(busy)
 
     def _drop_connection(self) -> None:
-        """Close without moving the -wal into the file, as the last connection to close would."""
-        if self._connection is None:
-            return
-        connection, self._connection, self.unsynced = self._connection, None, False
+        if self._connection:
+            database.close_leaving_wal(self._connection, self.path)
+        self._connection, self.unsynced = None, False
         self.room.open_tables.discard(self.path)
-        # A reader cannot move it, and holds its lock even if it finds the file unreadable.
-        with suppress(sqlite3.Error), closing(database.connect(self.path, "mode=ro")) as reader:
-            with suppress(sqlite3.Error):
-                reader.execute("PRAGMA user_version")
-            connection.close()
-        connection.close()
 
     def _replay(self, connection: sqlite3.Connection) -> TrackedArrays:
         changes = ChangeLog()
@@ -312,16 +287,6 @@ class TableFile:
             raise DamagedFile("it holds no table")
         self._changes = changes
         return arrays
-
-    def _set_wal_aside(self) -> None:
-        stale = self._wal.replace(beside(self.path, STALE_WAL))
-        remove(beside(self.path, "-shm"))
-        log.warning(
-            "%s is served as it is. The -wal beside it was written for another copy of the table, "
-            "and is now %s.",
-            self.path,
-            stale.name,
-        )
 
     def _identity(self) -> tuple[int, ...] | None:
         try:

@@ -83,6 +83,9 @@ class KeptSteps:
             self._tail_steps += steps
             if tail.size >= full:
                 self._seal()
+        # Otherwise a large request would be written twice: in the tail, and in its block.
+        if entries * tail.row_bytes >= _BLOCK_BYTES // 8 and tail.size >= _LEAST_BLOCK_ROWS:
+            self._seal()
 
     def trim(self, most_bytes: int) -> None:
         """Drop the oldest blocks that are past either limit."""
@@ -147,7 +150,7 @@ class KeptSteps:
     def _seal(self) -> None:
         tail, blocks = self._tail, self._blocks
         last_key = blocks.rows.item(blocks.size - 1, KEY) if blocks.size else 0
-        key, size = self._arrays.blocks.add(tail.used.data, last_key)
+        key, size = self._arrays.blocks.add(tail.used, last_key)
         blocks.resize(blocks.size + 1)
         blocks.used[-1] = key, tail.rows.shape[1], self._tail_steps, size, True
         blocks.touch(blocks.size - 1, blocks.size)

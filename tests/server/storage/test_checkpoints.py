@@ -8,12 +8,12 @@ import pytest
 
 from qport_api.refusals import Refusal
 from qport_api.v1 import checkpoints_pb2 as pb
-from qport_server.hosting import retention
+from qport_server.hosting import checkpointing, retention
 from qport_server.storage import backups, checkpoint_files
 from qport_server.storage.change_log import ChangeLog
 from qport_server.storage.errors import FolderError
 from qport_server.storage.folder import DataFolder
-from qport_server.storage.table_file import Pin
+from qport_server.storage.pin import Pin
 from qport_server.table.history import RunLabel
 from support.stored import add_many, add_table, as_if_killed, catalog_of, count, count_up, kept
 
@@ -27,7 +27,7 @@ async def counts(host):
 
 
 async def test_checkpoints_come_at_widening_intervals(data, monkeypatch):
-    monkeypatch.setattr("qport_server.hosting.checkpointing._TIME_SHARE", 1e9)
+    monkeypatch.setattr(checkpointing, "_TIME_SHARE", 1e9)
     host = await add_table(catalog_of(data))
     for _ in range(24):
         await add_many(host, [1] * 500)
@@ -36,12 +36,13 @@ async def test_checkpoints_come_at_widening_intervals(data, monkeypatch):
 
 
 async def test_checkpoints_wait_until_their_time_is_earned(data, monkeypatch):
-    monkeypatch.setattr("qport_server.hosting.checkpointing._TIME_SHARE", 1e-9)
+    now = [0]
+    monkeypatch.setattr(checkpointing, "monotonic", lambda: now[0])
     host = await add_table(catalog_of(data))
-    for _ in range(3):
+    for now[0] in 0, 0, 3_600, 3_600:
         await add_many(host, [1] * 2_000)
         await host.checkpoints.finish()
-    assert await counts(host) == [2_000]
+    assert await counts(host) == [6_000]
 
 
 async def test_a_game_plays_on_while_its_run_s_checkpoint_is_written(data, monkeypatch):

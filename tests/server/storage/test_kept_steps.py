@@ -141,14 +141,14 @@ async def test_all_tables_share_the_limit_on_disk_and_the_largest_gives_way(data
     catalog, rng = catalog_of(data, step_megabytes=1), np.random.default_rng(1)
     hosts = [await add_table(catalog, name) for name in ("old", "small", "new")]
     syncing = asyncio.create_task(catalog.keep_synced())
-    for host, count in zip(hosts, [100_000, 8_000, 100_000], strict=True):
-        for _ in range(2):
-            await add_many(host, rng.random(count // 2))
+    for host, count in zip(hosts, [140_000, 8_000, 140_000], strict=True):
+        for _ in range(4):
+            await add_many(host, rng.random(count // 4))
     while sum(host.table.kept_steps.disk_bytes for host in hosts) > 2**20:
         await asyncio.sleep(0.05)
     syncing.cancel()
     old, small, new = [len(await kept(host)) for host in hosts]
-    assert (small, min(old, new) > 30_000, max(old, new) < 70_000) == (8_000, True, True)
+    assert (small, min(old, new) > 30_000, max(old, new) < 90_000) == (8_000, True, True)
     for host in hosts:
         await host.rest()
     # The newest steps of each are in its log, which takes a few hundred kilobytes more.
@@ -174,12 +174,23 @@ def test_ten_thousand_steps_a_second_are_never_thinned(monkeypatch, row_bytes, b
         allowance.spend(batch, row_bytes)
 
 
+@pytest.mark.parametrize("batch", [64, 1_024, 65_536])
+def test_a_faster_game_keeps_a_few_megabytes_a_second(monkeypatch, batch):
+    clock = iter(np.arange(0, 61, batch / 100_000))
+    monkeypatch.setattr(thinning, "monotonic", lambda: next(clock))
+    allowance, megabytes = thinning.Thinning(), 0
+    for _ in range(6_000_000 // batch):
+        megabytes += 0 if allowance.pauses() else batch * 200 / 2**20
+        allowance.spend(batch, 200)
+    assert 3 <= megabytes / 60 <= 4
+
+
 async def test_a_faster_game_is_thinned_and_no_episode_spans_a_gap(data, monkeypatch):
     now = [0]
     monkeypatch.setattr(thinning, "monotonic", lambda: now[0])
-    monkeypatch.setattr(thinning, "_BYTES_A_SECOND", 0)
+    monkeypatch.setattr(thinning, "_MOST_SAVED_BYTES", -1)
     host = await add_table(catalog_of(data))
-    for place, now[0] in enumerate([0, 0, 0, 3]):
+    for place, now[0] in enumerate([0, 0, 0, 4]):
         await add_many(host, range(40_000 * place, 40_000 * (place + 1)))
     assert await kept(host) == [*range(80_000), *range(120_000, 160_000)]
     games = await kept(host, "games")

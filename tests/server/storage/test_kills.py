@@ -34,7 +34,7 @@ class Standing(VectorEnv):
 
     num_envs, single_action_space = 50, Discrete(1)
 
-    def reset(self, seed):
+    def reset(self, *, seed=None, options=None):
         self.clock = 0
         return np.full(50, CROWD), {}
 
