@@ -148,6 +148,6 @@ class WaitingVectorPlayer(VectorPlayer):
                 )
                 for name in Group.COLUMNS
             }
-            del columns["running"]
+            del columns["running"], columns["holds"]
             request += requests.resume(game_ids=columns.pop("ids"), **columns)
         return request
