@@ -31,8 +31,9 @@ bench-learners: $(INSTALLED)
 
 .PHONY: bench-hunt
 
-# The tables and the chart of docs/hunt.md.
+# The tables of docs/hunt.md.
 bench-hunt: $(INSTALLED)
 	$(BIN)/python -m benchmarks.speed.arena
 	$(BIN)/python -m benchmarks.learning.first_fights
 	$(BIN)/python -m benchmarks.learning.hunt
+	$(BIN)/python -m benchmarks.learning.malmo_hunt

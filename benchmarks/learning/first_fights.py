@@ -1,18 +1,16 @@
 """The six-state hunter's first ten fights, over many seeds, beside the published ones.
 
-It learns through a real server with the published settings. To see why it does better, the faults
-of the published code are then put back, apart and together.
+It learns through a real server with the published settings. The faults of the published code are
+then put back, apart and together.
 """
 
 import math
 from collections.abc import Collection
-from pathlib import Path
 from typing import Any
 
 import click
 import gymnasium
 import numpy as np
-from matplotlib.figure import Figure
 
 import qport
 from qport.hunt.arena import Arena
@@ -44,9 +42,7 @@ VARIANTS = {
     "aim": ("aim",),
     "timing": ("timing",),
     "aim and timing": ("aim", "timing"),
-    "both, with thinner armour": ("aim", "timing", "armour"),
 }
-THINNER_ARMOUR = 0.187
 
 
 class Original(gymnasium.Env[Floats, int]):
@@ -66,8 +62,6 @@ class Original(gymnasium.Env[Floats, int]):
     ) -> tuple[Floats, dict[str, Any]]:
         super().reset(seed=seed)
         self._fight = Fight(self._monster, int(self.np_random.integers(2**63)))
-        if "armour" in self._faults:
-            self._fight.state["damage_share"] = THINNER_ARMOUR
         self._now = self._wait(DECISION_TICKS + int(self.np_random.integers(DECISION_TICKS)))
         self._judge.start(self._now)
         self._score, self._steps = 0.0, 0
@@ -140,30 +134,6 @@ def first_fights(server: str, monster: Monster, faults: Collection[str], seeds: 
     return np.reshape(env.log, (seeds, TRIALS, -1))
 
 
-def chart(results: dict[tuple[str, str], Floats], path: Path) -> None:
-    figure = Figure(figsize=(9, 6), layout="constrained")
-    trials = np.arange(1, TRIALS + 1)
-    for name, column in zip(MONSTERS, figure.subplots(2, 2, sharex=True).T, strict=True):
-        for measure, (axes, title) in enumerate(zip(column, ("damage", "score"), strict=True)):
-            for faults, label in (
-                ("none", "qport"),
-                ("aim and timing", "with the original's faults"),
-            ):
-                low, middle, high = np.percentile(
-                    results[name, faults][..., measure], [10, 50, 90], 0
-                )
-                axes.plot(trials, middle, label=label, zorder=3 if faults == "none" else 2)
-                axes.fill_between(trials, low, high, alpha=0.2)
-            axes.plot(trials, PUBLISHED[name][measure], "ko", label="published", zorder=4)
-            axes.set(title=f"{name.title()}: {title}", xticks=trials)
-            axes.spines[["top", "right"]].set_visible(False)
-        column[-1].set_xlabel("trial")
-    figure.legend(
-        *axes.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False
-    )
-    figure.savefig(path, dpi=100)
-
-
 def row(monster: Monster, name: str, damage: Floats, score: Floats) -> None:
     kills = TRIALS * np.mean(damage > monster.life - 0.001)
     click.echo(
@@ -172,20 +142,17 @@ def row(monster: Monster, name: str, damage: Floats, score: Floats) -> None:
 
 
 @click.command(help=__doc__)
-@click.option("--seeds", default=20)
-@click.option("--output", type=Path, default="docs/images/first-fights.png")
-def main(seeds: int, output: Path) -> None:
-    results = {}
+@click.option("--seeds", default=10, show_default=True)
+def main(seeds: int) -> None:
     click.echo(
         "| monster | faults | kills in 10 | mean damage | mean score |\n|---|---|---|---|---|"
     )
     with private_server() as server:
         for monster in MONSTERS.values():
             for name, faults in VARIANTS.items():
-                fights = results[monster.name, name] = first_fights(server, monster, faults, seeds)
+                fights = first_fights(server, monster, faults, seeds)
                 row(monster, name, fights[..., 0], fights[..., 1])
             row(monster, "published", *np.array(PUBLISHED[monster.name]))
-    chart(results, output)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
-"""Trains the expert in the arena, then evaluates it there and through the bridge and stand-in.
+"""Hunts Barroth through the bridge, on the stand-in with its delays.
 
-The stand-in's own account of each fight is printed beside the bridge's, and the two must agree.
+The raw hunter learns there from nothing, and the expert in the arena. The stand-in keeps its own
+account of each fight, with which the bridge's must agree.
 """
 
 import json
@@ -9,8 +10,6 @@ import sys
 from typing import Any
 
 import click
-from rich.console import Console
-from rich.table import Table
 
 from qport.malmo.games import ARENA_DELAY
 from qport.malmo.stand_in.launch import StandIn
@@ -23,32 +22,29 @@ def qport(*arguments: object) -> Any:
 
 
 @click.command(help=__doc__)
-@click.option("--monster", default="barroth", show_default=True)
-@click.option("--fights", default=200, show_default=True, help="Through the bridge.")
-@click.option("--delay", default=ARENA_DELAY, show_default=True, help="In the arena's training.")
+@click.option("--hunter", type=click.Choice(["raw", "expert"]), default="raw", show_default=True)
+@click.option("--steps", default=10_000, show_default=True, help="Of the raw hunter's training.")
+@click.option("--fights", default=100, show_default=True, help="To judge it by.")
+@click.option("--seed", "seeds", type=int, multiple=True, default=range(1, 6), help="Repeatable.")
 @click.option("--faults", is_flag=True, help="Switch on all the stand-in's faults.")
-def main(monster: str, fights: int, delay: int, faults: bool) -> None:
-    flags = ["--fast", "--seed", "3", *(["--fault", "all"] if faults else [])]
-    with private_server() as server, StandIn(*flags) as stand_in:
-        hunt = ["--server", server, "--table", "t", "--monster", monster, "--hunter", "expert"]
-        qport("arena", *hunt, "--delay", delay, "--seed", 1)
-        hunt += ["--evaluate", "--seed", "2"]
-        arena = qport("arena", *hunt, "--delay", delay, "--episodes", 1000)
-        minecraft = ["--minecraft", stand_in.address, "--no-record"]
-        bridge = qport("malmo", *hunt, *minecraft, "--episodes", fights)
-    table = Table("", "fights", "kills", "flawless", "life lost", "median decisions")
-    for name, run in {"arena": arena, "bridge": bridge}.items():
-        rates = [f"{run[key]:.1%}" for key in ("kill_rate", "flawless_rate")]
-        means = [f"{run[key]:.1f}" for key in ("mean_life_lost", "median_steps")]
-        table.add_row(name, str(run["episodes"]), *rates, *means)
-    Console().print(table)
-    kills = sum(account.startswith("kill") for account in stand_in.missions)
-    deaths = sum(account.startswith("death") for account in stand_in.missions)
-    print(
-        f"The stand-in saw {kills} kills and {deaths} deaths in {len(stand_in.missions)} missions."
-    )
-    if round(bridge["kill_rate"] * bridge["episodes"]) > kills:
-        sys.exit("The bridge counted a kill that did not happen.")
+def main(hunter: str, steps: int, fights: int, seeds: tuple[int, ...], faults: bool) -> None:
+    click.echo("| seed | kills | flawless | life lost | decisions |\n" + "|---" * 5 + "|")
+    for seed in seeds:
+        flags = ["--fast", "--seed", seed, *(["--fault", "all"] if faults else [])]
+        with private_server() as server, StandIn(*flags) as stand_in:
+            hunt = ["--server", server, "--table", "t", "--monster", "barroth", "--hunter", hunter]
+            bridge = ["malmo", *hunt, "--minecraft", stand_in.address, "--no-record"]
+            if hunter == "raw":
+                qport(*bridge, "--steps", steps, "--seed", seed)
+            else:
+                qport("arena", *hunt, "--delay", ARENA_DELAY, "--seed", seed)
+            trained = len(stand_in.missions)
+            run = qport(*bridge, "--evaluate", "--episodes", fights)
+        rates = f"{run['kill_rate']:.0%} | {run['flawless_rate']:.0%}"
+        click.echo(f"| {seed} | {rates} | {run['mean_life_lost']:.1f} | {run['median_steps']:g} |")
+        kills = sum(account.startswith("kill") for account in stand_in.missions[trained:])
+        if round(run["kill_rate"] * fights) > kills:
+            sys.exit("The bridge counted a kill that did not happen.")
 
 
 if __name__ == "__main__":

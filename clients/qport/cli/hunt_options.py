@@ -3,16 +3,17 @@
 import click
 
 from qport.cli.options import Command
-from qport.hunt.hunters import ATTACKS
+from qport.hunt.hunters import ATTACKS, BUILT_IN
 from qport.hunt.monsters import MONSTERS
 
+HUNTERS = "|".join([*BUILT_IN, "FILE.py"])
 _OPTIONS = (
     click.option(
         "--monster", type=click.Choice(list(MONSTERS), False), default="barroth", show_default=True
     ),
     click.option(
         "--hunter",
-        metavar="six-state|expert|FILE.py",
+        metavar=HUNTERS,
         default="six-state",
         show_default=True,
         help="The features and the reward.",

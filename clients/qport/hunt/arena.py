@@ -21,8 +21,6 @@ from qport.training.game import Game
 from qport_api.columns import Bools, Floats, Ints
 
 _ANY_NUMBER = float(np.finfo(np.float32).max)
-# The others explore in ways of their own.
-_COOLED_LEARNERS = ("q-learning", "double-q-learning", "expected-sarsa")
 
 
 class Arenas(VectorEnv[Floats, Ints, Any]):
@@ -113,7 +111,7 @@ def arena_game(monster: Monster, hunter: Hunter, delay: int = 0) -> Game:
         make=partial(Arena, **rules),
         make_vector=partial(Arenas, **rules),
         defaults=Settings(learner=hunter.learner, discount=hunter.discount),
-        learner_defaults=dict.fromkeys(_COOLED_LEARNERS, hunter.settings),
+        learner_defaults=hunter.cooling.defaults(hunter.steps),
         steps=hunter.steps,
         games=hunter.games,
         max_steps=MAX_DECISIONS,

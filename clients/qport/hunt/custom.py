@@ -22,8 +22,8 @@ class CustomRules:
         functions = [getattr(module, name, None) for name in ("features", "reward")]
         if not (self.features and all(map(callable, functions))):
             raise QportError(
-                f"{self.file.path.name} must define FEATURES, which gives each feature a count or "
-                "bin edges, and the functions features(view) and reward(view)."
+                f"{self.file.path.name} must define FEATURES, which gives each feature a count, "
+                "bin edges or float, and the functions features(view) and reward(view)."
             )
         self.file.check_names(("FEATURES", "features", "reward", "ATTACK"))
         features_to_wire(self.features)

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from qport.errors import QportError
+from qport.hunt.cooling import Cooling
 from qport.hunt.records import Records
 from qport.hunt.view import Tell
 from qport.schema.settings import Features
@@ -23,7 +24,7 @@ class Recipe:
     life_cost: float
     learner: str
     discount: float
-    first_epsilon: float
+    cooling: Cooling
     steps: int
 
     def features(self, without: Collection[str]) -> Features:
@@ -57,9 +58,9 @@ RECIPES = {
         life_cost=25,
         learner="q-learning",
         discount=0.9,
-        # With less, some runs settle on a path that is hit in one fight of fifteen.
-        first_epsilon=0.3,
-        steps=8_000_000,
+        # Without a long greedy finish, runs settle on a path that is hit in one fight of fifteen.
+        cooling=Cooling(learning_rate=(0.1, 0.02), epsilon=(0.3, 0), share=0.5),
+        steps=500_000,
     ),
     "tigrex": Recipe(
         groups={
@@ -76,7 +77,7 @@ RECIPES = {
         life_cost=2.5,
         learner="expected-sarsa",
         discount=0.98,
-        first_epsilon=0.1,
-        steps=32_000_000,
+        cooling=Cooling(),
+        steps=8_000_000,
     ),
 }

@@ -2,18 +2,23 @@
 
 import math
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from qport.errors import QportError
-from qport.hunt import expert
+from qport.hunt import expert, raw
+from qport.hunt.cooling import Cooling
 from qport.hunt.custom import CustomRules
 from qport.hunt.records import Records
-from qport.schema.settings import Features, Schedule, Settings
+from qport.schema.settings import Features
 from qport_api.columns import Floats
+
+BUILT_IN = ("six-state", "expert", "raw")
+# The most games to play side by side. With more, a network would train less on each step.
+_TABLE_GAMES, _NETWORK_GAMES = 2048, 16
 
 
 class Attack(NamedTuple):
@@ -44,9 +49,9 @@ class Hunter:
     attack: str
     # How long it trains in the arena.
     steps: int
-    discount: float = 0.95
-    first_epsilon: float = 0.1
+    discount: float
     learner: str = "q-learning"
+    cooling: Cooling = field(default_factory=Cooling)
 
     def title(self, monster: str) -> str:
         """Names its fights with this monster, wherever they are played."""
@@ -60,35 +65,26 @@ class Hunter:
     @property
     def games(self) -> int:
         """How many to play side by side. Each needs steps enough to finish many fights."""
-        return min(max(self.steps // 1000, 1), 2048)
-
-    @property
-    def settings(self) -> Settings:
-        # Each state stands for many situations, so values settle only as the rate comes down.
-        cooling = max(1, self.steps * 9 // 10)
-        return Settings(
-            learner=self.learner,
-            discount=self.discount,
-            learning_rate=Schedule(0.1, 0.003, cooling),
-            epsilon=Schedule(self.first_epsilon, 0.003, cooling),
-            trace_decay=0.7,
-        )
+        most = _NETWORK_GAMES if self.learner == "network" else _TABLE_GAMES
+        return min(max(self.steps // 1000, 1), most)
 
 
 def load_hunter(
     name: str, monster: str = "barroth", attack: str | None = None, without: Collection[str] = ()
 ) -> Hunter:
-    """Give "six-state", "expert" (less any groups of features), or the hunter in a Python file."""
+    """Give a built-in hunter (the expert less any groups of features), or that in a file."""
     if without and name != "expert":
         raise QportError("Only the expert has groups of features to leave out.")
     if name == "six-state":
         hunter = SIX_STATE
     elif name == "expert":
         hunter = _expert(monster, without)
+    elif name == "raw":
+        hunter = _raw(monster)
     elif is_file(name):
         hunter = _custom(name)
     else:
-        raise QportError(f'There is no hunter "{name}". Use six-state, expert, or a FILE.py.')
+        raise QportError(f'There is no hunter "{name}". Use {", ".join(BUILT_IN)}, or a FILE.py.')
     hunter = hunter.with_attack(attack)
     if hunter.attack not in list(ATTACKS):
         raise QportError(f"There is no attack {hunter.attack!r}. Use one of {', '.join(ATTACKS)}.")
@@ -97,6 +93,11 @@ def load_hunter(
 
 def is_file(hunter: str) -> bool:
     return hunter.lower().endswith(".py")
+
+
+def learner_for(features: Features, tabular: str) -> str:
+    """Only the network learns from real numbers."""
+    return "network" if any(kind is float for kind in features.values()) else tabular
 
 
 def _fields(names: Collection[str], views: Records) -> Floats:
@@ -119,6 +120,7 @@ SIX_STATE = Hunter(
     reward=_six_state_reward,
     attack="close",
     steps=500_000,
+    discount=0.99,
 )
 
 
@@ -133,18 +135,35 @@ def _expert(monster: str, without: Collection[str]) -> Hunter:
         attack="charged",
         steps=recipe.steps,
         discount=recipe.discount,
-        first_epsilon=recipe.first_epsilon,
+        cooling=recipe.cooling,
         learner=recipe.learner,
+    )
+
+
+def _raw(monster: str) -> Hunter:
+    recipe = raw.RECIPES.get(monster, raw.RECIPES["barroth"])
+    return Hunter(
+        label="raw",
+        features=raw.FEATURES,
+        observe=raw.observe,
+        reward=recipe.reward,
+        attack="charged",
+        steps=recipe.steps,
+        discount=0.99,
+        learner="network",
     )
 
 
 def _custom(path: str) -> Hunter:
     rules = CustomRules(path)
+    learner = learner_for(rules.features, "q-learning")
     return Hunter(
         label=rules.file.label,
         features=rules.features,
         observe=rules.observe,
         reward=rules.reward,
         attack=getattr(rules.file.module, "ATTACK", "charged"),
-        steps=1_000_000,
+        steps=50_000 if learner == "network" else 1_000_000,
+        discount=0.95,
+        learner=learner,
     )

@@ -47,6 +47,7 @@ def _matchups(file: str | None) -> Iterator[Matchup]:
             yield Matchup(monster, file)
             continue
         yield Matchup(monster, "six-state")
+        yield Matchup(monster, "raw")
         groups = RECIPES[monster].groups
         for count in range(len(groups) + 1):
             for without in combinations(groups, count):

@@ -154,10 +154,12 @@ def _locate(view: Record, now: Record, width: float) -> None:
     dx, dz = hunter.x - monster.x, hunter.z - monster.z
     around = yaw_toward(dx, dz)
     view.distance = math.sqrt(dx * dx + dz * dz)
-    view.gap = max(abs(dx), abs(dz)) - (width + HUNTER_WIDTH) / 2
+    touch = (width + HUNTER_WIDTH) / 2
+    view.gap = max(abs(dx), abs(dz)) - touch
     view.in_reach = sword_reaches(dx, monster.y, dz, around, width)
     view.bearing, view.corner = wrap(around - monster.yaw), around % 90
     view.facing = abs(view.bearing) < 45
     x, z = heading(monster.yaw)
     view.ahead, view.aside = dx * x + dz * z, dz * x - dx * z
+    view.lane = abs(view.aside) - touch * (abs(x) + abs(z)) if view.ahead > 0 else view.gap
     view.inward = wrap(around - yaw_toward(MIDDLE - monster.x, MIDDLE - monster.z))

@@ -39,6 +39,9 @@ class View(NamedTuple):
     # The same in blocks: how far in front of the monster, and how far to its right.
     ahead: float
     aside: float
+    # How far the hunter is from the lane that the monster would sweep by running straight ahead.
+    # Below 0 it is in the lane. Behind the monster, this is the gap.
+    lane: float
     # Where the hunter stands around the square hitbox: 0 and 90 on a face, 45 at a corner.
     corner: float
     # Where it stands, from the monster's line to the middle: at 0, walls are behind the monster.

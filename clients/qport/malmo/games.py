@@ -7,21 +7,22 @@ from functools import partial
 from pathlib import Path
 
 from qport.errors import QportError
+from qport.hunt.cooling import Cooling
 from qport.hunt.facts import ACTIONS, DECISION_TICKS, MAX_DECISIONS
-from qport.hunt.hunters import is_file, load_hunter
+from qport.hunt.hunters import is_file, learner_for, load_hunter
 from qport.malmo.env import MissionEnv
 from qport.malmo.minecraft import Minecraft
 from qport.malmo.mission import tick_seconds
 from qport.malmo.task import Task
 from qport.malmo.task_env import TaskEnv
-from qport.schema.settings import Schedule, Settings
+from qport.schema.settings import Settings
 from qport.training.game import Game
 
 EPISODES = 40
 # The arena's --delay that is most like the bridge's.
 ARENA_DELAY = 3
 _MISSION_MAX_STEPS = 500
-_SCHEDULED = ("q-learning", "double-q-learning", "expected-sarsa")
+_COOLING = Cooling(learning_rate=(0.5, 0.1), epsilon=(0.1, 0.01), share=0.75, trace_decay=None)
 # Guesses, for schedules and the expected time. The fight's is the published median kill.
 _FIGHT_STEPS, _MISSION_STEPS, _START_SECONDS = 120, 15, 3
 
@@ -42,11 +43,7 @@ class Job:
         total = int(
             min((episodes or (math.inf if steps else EPISODES)) * length, steps or math.inf)
         )
-        cooling = max(1, total * 3 // 4)
-        schedules = Settings(
-            learning_rate=Schedule(0.5, 0.1, cooling), epsilon=Schedule(0.1, 0.01, cooling)
-        )
-        game = replace(self.game, learner_defaults=dict.fromkeys(_SCHEDULED, schedules))
+        game = replace(self.game, learner_defaults=_COOLING.defaults(total))
         return replace(self, game=game, episode_steps=length, steps=total)
 
     def on_stand_in(self) -> "Job":
@@ -73,7 +70,9 @@ def hunt_game(monster: str, name: str, attack: str | None, minecrafts: Sequence[
         features=hunter.features,
         actions=ACTIONS,
         make=makers[0],
-        defaults=Settings(discount=hunter.discount),
+        defaults=Settings(
+            learner=learner_for(hunter.features, "q-learning"), discount=hunter.discount
+        ),
         episodes=EPISODES,
         max_steps=MAX_DECISIONS,
         figures=FIGURES,
@@ -99,7 +98,7 @@ def mission_game(
         actions=task.actions,
         make=makers[0],
         # It needs the fewest steps, and here steps are what take the time.
-        defaults=Settings(learner="planner"),
+        defaults=Settings(learner=learner_for(task.features, "planner")),
         episodes=EPISODES,
         max_steps=_MISSION_MAX_STEPS,
         figures={name: f"mean_{name}" for name in task.figures},

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
+from qport.hunt import raw
 from qport.hunt.arena import Arena, Arenas, arena_game
 from qport.hunt.facts import ACTIONS, BACK, FRONT, Body, Facts
 from qport.hunt.fight import Fight
@@ -31,7 +32,7 @@ def tracking(name="six-state", monster=BARROTH, attack=None):
 
 @pytest.mark.filterwarnings("error", "ignore:.*not having a spec")
 @pytest.mark.parametrize("monster", MONSTERS)
-@pytest.mark.parametrize("hunter", ["six-state", "expert"])
+@pytest.mark.parametrize("hunter", ["six-state", "expert", "raw"])
 def test_the_arena_passes_gymnasiums_checker_even_after_pickling(monster, hunter):
     game = pickle.loads(pickle.dumps(arena_game(MONSTERS[monster], load_hunter(hunter, monster))))
     check_env(game.make())
@@ -138,10 +139,28 @@ def test_the_expert_remembers_the_last_tell_until_the_next_fight(change, tell):
     assert memory(tracker.start(facts((28, 20)))) == (Tell.NONE, 0)
 
 
+@pytest.mark.parametrize(
+    ("hunter", "yaw", "lane"),
+    [((20, 30), 0, -2.95), ((24, 30), 0, 1.05), ((20, 15), 0, 2.05), ((15, 25), 45, -4.172)],
+)
+def test_the_lane_is_what_the_square_hitbox_would_sweep(hunter, yaw, lane):
+    observation = tracking("raw").start(facts(hunter, yaw=yaw)).observation
+    assert dict(zip(raw.FEATURES, observation, strict=True))["lane"] == approx(lane, abs=0.001)
+
+
+def test_the_raw_hunter_has_no_bins_and_the_same_features_for_every_monster():
+    barroth, tigrex = (load_hunter("raw", monster).features for monster in MONSTERS)
+    assert barroth == tigrex
+    assert all(kind is float or isinstance(kind, int) for kind in barroth.values())
+
+
 @settings(max_examples=20)
-@given(st.integers(0, 2**32), st.sampled_from([BARROTH, TIGREX]))
-def test_a_fight_driven_from_outside_shows_the_hunter_what_the_arena_does(seed, monster):
-    hunter = load_hunter("expert", monster.name)
+@given(
+    st.integers(0, 2**32), st.sampled_from([BARROTH, TIGREX]), st.sampled_from(["expert", "raw"])
+)
+def test_a_fight_driven_from_outside_shows_the_hunter_what_the_arena_does(seed, monster, name):
+    """The tracker is given only the facts, so no feature can hold the monster's hidden move."""
+    hunter = load_hunter(name, monster.name)
     arenas, tracker = Arenas(1, monster=monster, hunter=hunter), Tracker(hunter, monster.width)
     observations, _ = arenas.reset(seed=seed)
     fight = Fight(monster)

@@ -47,11 +47,25 @@ def test_the_six_state_hunter_beats_a_random_one_on_fights_it_has_not_seen(cli, 
 
 
 def test_the_expert_learns_to_kill_barroth_unhurt_even_when_it_sees_late(cli, table):
-    result = trained_result(cli, table, "--hunter", "expert", steps=200_000, fights=1000)
+    result = trained_result(cli, table, "--hunter", "expert", steps=500_000, fights=1000)
     assert result["flawless_rate"] >= 0.98
     assert result["median_steps"] <= 25
     late = "--hunter", "expert", "--delay", 3, "--evaluate", "--seed", 2, "--json"
     assert cli("arena", *late, "--table", table).json["kill_rate"] == 1
+
+
+def test_the_raw_hunter_learns_to_kill_barroth_unhurt_in_a_few_thousand_steps(cli, table):
+    result = trained_result(cli, table, "--hunter", "raw", "--games", 16, steps=5_000, fights=200)
+    assert result["settings"]["learner"] == "network"
+    assert result["flawless_rate"] >= 0.8
+    assert result["median_steps"] <= 30
+    assert "Won" in cli("replay", table, "--seed", 1).output
+
+
+def test_a_hunter_file_with_a_real_feature_gets_the_network(cli, tmp_path):
+    (tmp_path / "real.py").write_text(GOOD.replace("2}", "float}"))
+    run = cli("arena", "--hunter", tmp_path / "real.py", "--steps", 10, "--json").json
+    assert run["settings"]["learner"] == "network"
 
 
 def test_the_example_hunter_learns_to_dodge(cli, table):
@@ -125,7 +139,7 @@ def test_a_mistake_in_a_hunter_file_is_named(cli, table, tmp_path, old, new, mes
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--hunter novice", "six-state, expert, or a FILE.py"),
+        ("--hunter novice", "six-state, expert, raw, or a FILE.py"),
         ("--hunter missing.py", "Cannot read missing.py"),
         ("--hunter expert --without luck", "It has distance, bearing"),
         ("--without walls", "Only the expert"),
@@ -154,6 +168,7 @@ def test_replay_is_not_misled_by_the_name_of_a_hunter_file(cli, table, tmp_path)
     "matchup",
     [
         Matchup("tigrex", attack="always"),
+        Matchup("tigrex", "raw"),
         Matchup("barroth", "expert", "close", ("bearing", "walls")),
         Matchup("tigrex", "expert", without=("sword",)),
     ],

@@ -162,6 +162,14 @@ def test_a_death_in_the_hunt_is_read_from_the_missions_end(malmo, monkeypatch):
     assert recorded()[-1]["terminated"] == "true"
 
 
+def test_the_raw_hunter_goes_on_in_minecraft_with_its_table_from_the_arena(malmo, cli, table):
+    hunt = "--monster", "barroth", "--hunter", "raw", "--steps", 10
+    cli("arena", *hunt, "--table", table)
+    result = malmo(*hunt).json
+    assert (result["created"], result["settings"]["learner"]) == (False, "network")
+    assert len(recorded()) == 10
+
+
 def test_a_new_expert_table_points_to_the_arena(malmo):
     result = malmo("--monster", "barroth", "--hunter", "expert", "--steps", 1)
     assert "qport arena --monster barroth --hunter expert --table barroth-expert" in result.stderr

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import click
 
+from qport.cli.hunt_options import HUNTERS
 from qport.cli.options import GameOptions, game_options
 from qport.cli.run import config_for, run_game
 from qport.errors import QportError
@@ -45,7 +46,7 @@ _HOST = re.compile(r"([\w-]{1,63}\.)*[\w-]{1,63}\.?\Z", re.ASCII)
 @click.option("--monster", type=click.Choice([*MONSTERS, "zombie"], False), help="What to hunt.")
 @click.option(
     "--hunter",
-    metavar="six-state|expert|FILE.py",
+    metavar=HUNTERS,
     help="The features and the reward. A mission takes only a file. [default: six-state]",
 )
 @click.option("--attack", type=click.Choice(list(ATTACKS), False), help="As in `qport arena`.")
@@ -118,8 +119,9 @@ def command(
         flags = f"--monster {monster} --hunter expert --table {monster}-expert"
         flags += f" --attack {attack}" if attack else ""
         _say(
-            "The expert needs far more fights than Minecraft can play. Train it in the arena "
-            f"first, then name its table here:\n  qport arena {flags} --delay {ARENA_DELAY}\n"
+            "The expert needs far more fights than Minecraft can play. Use --hunter raw, or train "
+            "the expert in the arena first, then name its table here:\n"
+            f"  qport arena {flags} --delay {ARENA_DELAY}\n"
             f"  qport malmo {flags} --minecraft {addresses[0]}"
         )
     if not no_record:
