@@ -13,7 +13,7 @@ from pathlib import Path
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.serialization import (
     Encoding,
     NoEncryption,
@@ -25,6 +25,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID
 from qport_server.storage.disk import whole_file
 from qport_server.storage.errors import FolderError
 
+_Key = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
 _LIFETIME = timedelta(days=20 * 365)
 _SCRIPTS = {
     "env.sh": """\
@@ -57,7 +58,7 @@ class Access:
             if not re.fullmatch(r"[!-~]{20,1000}", self.token):
                 raise ValueError("the token is not 20 to 1,000 ASCII letters, digits and signs")
             key = load_pem_private_key(_kept(folder / "authority-key.pem", _new_key), None)
-            if not isinstance(key, ec.EllipticCurvePrivateKey):
+            if not isinstance(key, _Key):
                 raise ValueError("the authority's key is not one that qport made")
             pem = _kept(self.invite / "ca.pem", lambda: _authority(key))
             authority = x509.load_pem_x509_certificate(pem)
@@ -108,14 +109,15 @@ def _new_token() -> bytes:
 
 
 def _new_key() -> bytes:
-    return _pem(ec.generate_private_key(ec.SECP256R1()))
+    # Mono, and so Unity, cannot check an authority's signature on an elliptic curve.
+    return _pem(rsa.generate_private_key(public_exponent=65537, key_size=3072))
 
 
-def _pem(key: ec.EllipticCurvePrivateKey) -> bytes:
+def _pem(key: _Key) -> bytes:
     return key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
 
 
-def _authority(key: ec.EllipticCurvePrivateKey) -> bytes:
+def _authority(key: _Key) -> bytes:
     name = _name(f"qport authority {secrets.token_hex(4)}")
     return (
         _certificate(name, name, key)
@@ -126,7 +128,7 @@ def _authority(key: ec.EllipticCurvePrivateKey) -> bytes:
 
 
 def _issue(
-    hosts: Sequence[str], authority: x509.Certificate, authority_key: ec.EllipticCurvePrivateKey
+    hosts: Sequence[str], authority: x509.Certificate, authority_key: _Key
 ) -> tuple[bytes, bytes]:
     key = ec.generate_private_key(ec.SECP256R1())
     certificate = (
@@ -138,9 +140,7 @@ def _issue(
     return _pem(key), certificate.public_bytes(Encoding.PEM)
 
 
-def _certificate(
-    subject: x509.Name, issuer: x509.Name, key: ec.EllipticCurvePrivateKey
-) -> x509.CertificateBuilder:
+def _certificate(subject: x509.Name, issuer: x509.Name, key: _Key) -> x509.CertificateBuilder:
     now = datetime.now(UTC)
     return x509.CertificateBuilder(
         issuer_name=issuer,
