@@ -31,9 +31,12 @@ export function connect(options: ConnectionOptions): Transport {
       refusal = refused(reply.refusal);
       own.close();
     };
-    own.onclose = () => {
+    own.onclose = ({ code }) => {
       const why = refusal ?? outage(early ? "it cannot be reached" : "it closed the connection");
-      setTimeout(ended, early ? RETRY_MILLISECONDS : 0, why);
+      const again = why.code === Code.UNAVAILABLE && (refusal || code !== 1000);
+      // With no limit to its patience, a page would otherwise never learn of a full disk.
+      if (again && refusal) console.warn(`qport is waiting: ${refusal.message}`);
+      setTimeout(ended, again ? RETRY_MILLISECONDS : 0, why);
     };
     return {
       send(request: WebRequest) {
@@ -67,10 +70,12 @@ export function connect(options: ConnectionOptions): Transport {
       for (let attempt = 0; ; attempt++) {
         try {
           return await tryOpenTable(request);
-        } catch (error) {
-          if (closed || (error as QportError).code !== Code.UNAVAILABLE) throw error;
-          if (Date.now() > deadline) throw outage(absent(server));
-          if (attempt === 0) console.warn(`qport is waiting: ${absent(server)}`);
+        } catch (thrown) {
+          const { code, reason } = thrown as QportError;
+          const silent = reason === "REASON_UNSPECIFIED";
+          if (closed || code !== Code.UNAVAILABLE) throw thrown;
+          if (Date.now() > deadline) throw silent ? outage(absent(server)) : thrown;
+          if (silent && attempt === 0) console.warn(`qport is waiting: ${absent(server)}`);
         }
       }
     },
@@ -100,6 +105,6 @@ function absent(server: string): string {
   const help = `no qport server answers at ${server}. Start one with qport-server.`;
   const page = globalThis.location;
   if (!page || LOOPBACK.test(page.hostname)) return help;
-  const allow = page.hostname ? `, or give the server --allow-origin ${page.origin}` : "";
-  return `${help} It turns away this page's origin: serve the page from localhost${allow}.`;
+  if (!page.hostname) return `${help} It turns away files, so serve the page from localhost.`;
+  return `${help} For this page it needs --allow-origin ${page.origin}.`;
 }

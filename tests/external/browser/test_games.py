@@ -7,6 +7,8 @@ from textwrap import dedent
 
 import pytest
 
+from qport_api.v1 import learner_pb2 as pb
+from qport_api.v1.web_pb2 import WebResponse
 from support.browser import served
 
 ROOT = Path(__file__).parents[3]
@@ -76,6 +78,17 @@ def test_a_page_opened_as_a_file_is_turned_away_and_told_why(page, server, table
     with page.expect_console_message(lambda line: line.type == "warning") as warned:
         page.goto((tmp_path / "index.html").as_uri())
     assert "serve the page from localhost" in warned.value.text
+
+
+def test_a_page_says_why_it_waits_for_a_server_that_cannot_store(page, server, tmp_path):
+    full = pb.Refusal(code="UNAVAILABLE", reason=pb.REASON_CANNOT_STORE, message="Disk full.")
+    reply = WebResponse(refusal=full).SerializeToString()
+    page.route_web_socket("**/v1", lambda door: door.on_message(lambda _: door.send(reply)))
+    write_game(tmp_path, server)
+    with served(tmp_path) as url:
+        with page.expect_console_message(lambda line: line.type == "warning") as warned:
+            page.goto(url)
+        assert warned.value.text == "qport is waiting: Disk full."
 
 
 def test_a_secured_server_takes_the_token_over_tls(page, start_server):

@@ -134,7 +134,8 @@ const (
 	Reason_REASON_BAD_REWARD      Reason = 5
 	Reason_REASON_BAD_FIGURE      Reason = 6
 	// NOT_FOUND.
-	Reason_REASON_NO_TABLE Reason = 7
+	Reason_REASON_NO_TABLE      Reason = 7
+	Reason_REASON_NO_CHECKPOINT Reason = 18
 	// FAILED_PRECONDITION. A table differs in its features, actions or learner.
 	Reason_REASON_TABLE_DIFFERS    Reason = 8
 	Reason_REASON_SETTING_DIFFERS  Reason = 9
@@ -149,7 +150,8 @@ const (
 	// DATA_LOSS.
 	Reason_REASON_TABLE_DAMAGED Reason = 15
 	// ALREADY_EXISTS.
-	Reason_REASON_TABLE_EXISTS Reason = 16
+	Reason_REASON_TABLE_EXISTS      Reason = 16
+	Reason_REASON_CHECKPOINT_EXISTS Reason = 19
 	// INTERNAL.
 	Reason_REASON_SERVER_FAULT Reason = 17
 )
@@ -165,6 +167,7 @@ var (
 		5:  "REASON_BAD_REWARD",
 		6:  "REASON_BAD_FIGURE",
 		7:  "REASON_NO_TABLE",
+		18: "REASON_NO_CHECKPOINT",
 		8:  "REASON_TABLE_DIFFERS",
 		9:  "REASON_SETTING_DIFFERS",
 		10: "REASON_CLIENT_FORGOTTEN",
@@ -174,27 +177,30 @@ var (
 		14: "REASON_CANNOT_STORE",
 		15: "REASON_TABLE_DAMAGED",
 		16: "REASON_TABLE_EXISTS",
+		19: "REASON_CHECKPOINT_EXISTS",
 		17: "REASON_SERVER_FAULT",
 	}
 	Reason_value = map[string]int32{
-		"REASON_UNSPECIFIED":      0,
-		"REASON_BAD_REQUEST":      1,
-		"REASON_BAD_OBSERVATION":  2,
-		"REASON_NO_LEGAL_ACTION":  3,
-		"REASON_BAD_ACTION":       4,
-		"REASON_BAD_REWARD":       5,
-		"REASON_BAD_FIGURE":       6,
-		"REASON_NO_TABLE":         7,
-		"REASON_TABLE_DIFFERS":    8,
-		"REASON_SETTING_DIFFERS":  9,
-		"REASON_CLIENT_FORGOTTEN": 10,
-		"REASON_PAST_LIMIT":       11,
-		"REASON_BAD_TOKEN":        12,
-		"REASON_STOPPING":         13,
-		"REASON_CANNOT_STORE":     14,
-		"REASON_TABLE_DAMAGED":    15,
-		"REASON_TABLE_EXISTS":     16,
-		"REASON_SERVER_FAULT":     17,
+		"REASON_UNSPECIFIED":       0,
+		"REASON_BAD_REQUEST":       1,
+		"REASON_BAD_OBSERVATION":   2,
+		"REASON_NO_LEGAL_ACTION":   3,
+		"REASON_BAD_ACTION":        4,
+		"REASON_BAD_REWARD":        5,
+		"REASON_BAD_FIGURE":        6,
+		"REASON_NO_TABLE":          7,
+		"REASON_NO_CHECKPOINT":     18,
+		"REASON_TABLE_DIFFERS":     8,
+		"REASON_SETTING_DIFFERS":   9,
+		"REASON_CLIENT_FORGOTTEN":  10,
+		"REASON_PAST_LIMIT":        11,
+		"REASON_BAD_TOKEN":         12,
+		"REASON_STOPPING":          13,
+		"REASON_CANNOT_STORE":      14,
+		"REASON_TABLE_DAMAGED":     15,
+		"REASON_TABLE_EXISTS":      16,
+		"REASON_CHECKPOINT_EXISTS": 19,
+		"REASON_SERVER_FAULT":      17,
 	}
 )
 
@@ -973,7 +979,9 @@ type OpenTableRequest struct {
 	// Asks for a client_id, to stamp requests with.
 	RegisterClient bool `protobuf:"varint,6,opt,name=register_client,json=registerClient,proto3" json:"register_client,omitempty"`
 	// Fails with NOT_FOUND rather than create the table.
-	MustExist     bool `protobuf:"varint,7,opt,name=must_exist,json=mustExist,proto3" json:"must_exist,omitempty"`
+	MustExist bool `protobuf:"varint,7,opt,name=must_exist,json=mustExist,proto3" json:"must_exist,omitempty"`
+	// Fails with NOT_FOUND unless the table has this checkpoint, whose transitions the reply gives.
+	Checkpoint    string `protobuf:"bytes,8,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1057,6 +1065,13 @@ func (x *OpenTableRequest) GetMustExist() bool {
 	return false
 }
 
+func (x *OpenTableRequest) GetCheckpoint() string {
+	if x != nil {
+		return x.Checkpoint
+	}
+	return ""
+}
+
 // Describes the table that was opened.
 type OpenTableResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1137,7 +1152,9 @@ type SelectActionRequest struct {
 	// Follow the learned policy without exploring: a best action, with ties broken at random on
 	// every call, or for a learner whose policy is itself random, a draw from it. These draws come
 	// from a generator that training does not use.
-	Greedy        bool `protobuf:"varint,3,opt,name=greedy,proto3" json:"greedy,omitempty"`
+	Greedy bool `protobuf:"varint,3,opt,name=greedy,proto3" json:"greedy,omitempty"`
+	// With `greedy`: ask this checkpoint of the table. See checkpoints.proto.
+	Checkpoint    string `protobuf:"bytes,4,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1191,6 +1208,13 @@ func (x *SelectActionRequest) GetGreedy() bool {
 		return x.Greedy
 	}
 	return false
+}
+
+func (x *SelectActionRequest) GetCheckpoint() string {
+	if x != nil {
+		return x.Checkpoint
+	}
+	return ""
 }
 
 // Says what to do, and why.
@@ -1457,6 +1481,8 @@ type PlayRequest struct {
 	// legal action, is refused in the reply. Its game stands where it stood, the other entries are
 	// learned, and the stream goes on. Columns of the wrong length still end the stream.
 	RefuseInReply bool `protobuf:"varint,17,opt,name=refuse_in_reply,json=refuseInReply,proto3" json:"refuse_in_reply,omitempty"`
+	// Read from the first message, with `evaluate`: play this checkpoint. See checkpoints.proto.
+	Checkpoint    string `protobuf:"bytes,18,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1608,6 +1634,13 @@ func (x *PlayRequest) GetRefuseInReply() bool {
 		return x.RefuseInReply
 	}
 	return false
+}
+
+func (x *PlayRequest) GetCheckpoint() string {
+	if x != nil {
+		return x.Checkpoint
+	}
+	return ""
 }
 
 // Games in mid-episode, as columns, as they stood after the last reply that the client received.
@@ -1785,7 +1818,9 @@ type LearnRequest struct {
 	Follow bool `protobuf:"varint,13,opt,name=follow,proto3" json:"follow,omitempty"`
 	// Read from the first message: the policy sent is the greedy one, and episodes are recorded as
 	// an evaluation. Nothing is learned.
-	Evaluate      bool `protobuf:"varint,14,opt,name=evaluate,proto3" json:"evaluate,omitempty"`
+	Evaluate bool `protobuf:"varint,14,opt,name=evaluate,proto3" json:"evaluate,omitempty"`
+	// Read from the first message, with `evaluate`: play this checkpoint. See checkpoints.proto.
+	Checkpoint    string `protobuf:"bytes,15,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1918,6 +1953,13 @@ func (x *LearnRequest) GetEvaluate() bool {
 	return false
 }
 
+func (x *LearnRequest) GetCheckpoint() string {
+	if x != nil {
+		return x.Checkpoint
+	}
+	return ""
+}
+
 // Confirms that a batch is stored.
 type LearnResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1990,6 +2032,8 @@ type PolicyChanges struct {
 	Softmax bool `protobuf:"varint,6,opt,name=softmax,proto3" json:"softmax,omitempty"`
 	// More states are waiting. Any further request fetches them, an empty one too.
 	More bool `protobuf:"varint,7,opt,name=more,proto3" json:"more,omitempty"`
+	// Changes when the table is rolled back. Then forget every state that was sent before.
+	Generation uint64 `protobuf:"fixed64,8,opt,name=generation,proto3" json:"generation,omitempty"`
 	// The network learner sends this in place of states: at first, and whenever it has changed.
 	Network *Network `protobuf:"bytes,9,opt,name=network,proto3" json:"network,omitempty"`
 	// Sent with it: the lowest value of each feature that is like those it learned from, then the
@@ -2076,6 +2120,13 @@ func (x *PolicyChanges) GetMore() bool {
 		return x.More
 	}
 	return false
+}
+
+func (x *PolicyChanges) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
 }
 
 func (x *PolicyChanges) GetNetwork() *Network {
@@ -2434,7 +2485,7 @@ const file_qport_v1_learner_proto_rawDesc = "" +
 	"\x04game\x18\x02 \x01(\tR\x04game\"4\n" +
 	"\x06Figure\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
-	"\x06values\x18\x02 \x03(\x01R\x06values\"\x99\x02\n" +
+	"\x06values\x18\x02 \x03(\x01R\x06values\"\xb9\x02\n" +
 	"\x10OpenTableRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12-\n" +
 	"\bfeatures\x18\x02 \x03(\v2\x11.qport.v1.FeatureR\bfeatures\x12\x18\n" +
@@ -2443,16 +2494,22 @@ const file_qport_v1_learner_proto_rawDesc = "" +
 	"\bdefaults\x18\x05 \x01(\v2\x12.qport.v1.SettingsR\bdefaults\x12'\n" +
 	"\x0fregister_client\x18\x06 \x01(\bR\x0eregisterClient\x12\x1d\n" +
 	"\n" +
-	"must_exist\x18\a \x01(\bR\tmustExist\"\x9c\x01\n" +
+	"must_exist\x18\a \x01(\bR\tmustExist\x12\x1e\n" +
+	"\n" +
+	"checkpoint\x18\b \x01(\tR\n" +
+	"checkpoint\"\x9c\x01\n" +
 	"\x11OpenTableResponse\x12\x18\n" +
 	"\acreated\x18\x01 \x01(\bR\acreated\x12 \n" +
 	"\vtransitions\x18\x02 \x01(\x04R\vtransitions\x12.\n" +
 	"\bsettings\x18\x03 \x01(\v2\x12.qport.v1.SettingsR\bsettings\x12\x1b\n" +
-	"\tclient_id\x18\x04 \x01(\x06R\bclientId\"|\n" +
+	"\tclient_id\x18\x04 \x01(\x06R\bclientId\"\x9c\x01\n" +
 	"\x13SelectActionRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x127\n" +
 	"\vobservation\x18\x02 \x01(\v2\x15.qport.v1.ObservationR\vobservation\x12\x16\n" +
-	"\x06greedy\x18\x03 \x01(\bR\x06greedy\"\x84\x01\n" +
+	"\x06greedy\x18\x03 \x01(\bR\x06greedy\x12\x1e\n" +
+	"\n" +
+	"checkpoint\x18\x04 \x01(\tR\n" +
+	"checkpoint\"\x84\x01\n" +
 	"\x14SelectActionResponse\x12.\n" +
 	"\x06action\x18\x01 \x01(\v2\x16.qport.v1.ChosenActionR\x06action\x12\x16\n" +
 	"\x06values\x18\x02 \x03(\x01R\x06values\x12$\n" +
@@ -2468,7 +2525,7 @@ const file_qport_v1_learner_proto_rawDesc = "" +
 	"\afigures\x18\x06 \x03(\v2\x10.qport.v1.FigureR\afigures\">\n" +
 	"\x0eUpdateResponse\x12\x14\n" +
 	"\x05value\x18\x01 \x01(\x01R\x05value\x12\x16\n" +
-	"\x06resent\x18\x02 \x01(\bR\x06resent\"\xa8\x04\n" +
+	"\x06resent\x18\x02 \x01(\bR\x06resent\"\xc8\x04\n" +
 	"\vPlayRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x1a\n" +
 	"\bevaluate\x18\x02 \x01(\bR\bevaluate\x12\x1a\n" +
@@ -2489,7 +2546,10 @@ const file_qport_v1_learner_proto_rawDesc = "" +
 	"\afigures\x18\x0e \x03(\v2\x10.qport.v1.FigureR\afigures\x12.\n" +
 	"\x06resume\x18\x0f \x01(\v2\x16.qport.v1.RunningGamesR\x06resume\x12\"\n" +
 	"\rfirst_game_id\x18\x10 \x01(\rR\vfirstGameId\x12&\n" +
-	"\x0frefuse_in_reply\x18\x11 \x01(\bR\rrefuseInReplyB\a\n" +
+	"\x0frefuse_in_reply\x18\x11 \x01(\bR\rrefuseInReply\x12\x1e\n" +
+	"\n" +
+	"checkpoint\x18\x12 \x01(\tR\n" +
+	"checkpointB\a\n" +
 	"\x05_seed\"\xad\x01\n" +
 	"\fRunningGames\x12\x19\n" +
 	"\bgame_ids\x18\x01 \x03(\x06R\agameIds\x12:\n" +
@@ -2500,7 +2560,7 @@ const file_qport_v1_learner_proto_rawDesc = "" +
 	"\fPlayResponse\x12\x18\n" +
 	"\aactions\x18\x01 \x03(\aR\aactions\x12\x16\n" +
 	"\x06unseen\x18\x02 \x01(\rR\x06unseen\x12-\n" +
-	"\brefusals\x18\x03 \x03(\v2\x11.qport.v1.RefusalR\brefusals\"\xf8\x03\n" +
+	"\brefusals\x18\x03 \x03(\v2\x11.qport.v1.RefusalR\brefusals\"\x98\x04\n" +
 	"\fLearnRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12%\n" +
 	"\x05stamp\x18\x02 \x01(\v2\x0f.qport.v1.StampR\x05stamp\x12\x1f\n" +
@@ -2518,10 +2578,13 @@ const file_qport_v1_learner_proto_rawDesc = "" +
 	"\bgame_ids\x18\v \x03(\x06R\agameIds\x12*\n" +
 	"\afigures\x18\f \x03(\v2\x10.qport.v1.FigureR\afigures\x12\x16\n" +
 	"\x06follow\x18\r \x01(\bR\x06follow\x12\x1a\n" +
-	"\bevaluate\x18\x0e \x01(\bR\bevaluate\"b\n" +
+	"\bevaluate\x18\x0e \x01(\bR\bevaluate\x12\x1e\n" +
+	"\n" +
+	"checkpoint\x18\x0f \x01(\tR\n" +
+	"checkpoint\"b\n" +
 	"\rLearnResponse\x12 \n" +
 	"\vtransitions\x18\x01 \x01(\x04R\vtransitions\x12/\n" +
-	"\x06policy\x18\x02 \x01(\v2\x17.qport.v1.PolicyChangesR\x06policy\"\xf8\x01\n" +
+	"\x06policy\x18\x02 \x01(\v2\x17.qport.v1.PolicyChangesR\x06policy\"\x98\x02\n" +
 	"\rPolicyChanges\x12\x12\n" +
 	"\x04bins\x18\x01 \x03(\aR\x04bins\x12\x12\n" +
 	"\x04keys\x18\x02 \x03(\tR\x04keys\x12\x16\n" +
@@ -2529,7 +2592,10 @@ const file_qport_v1_learner_proto_rawDesc = "" +
 	"\x06visits\x18\x04 \x03(\x01R\x06visits\x12\x18\n" +
 	"\aepsilon\x18\x05 \x01(\x01R\aepsilon\x12\x18\n" +
 	"\asoftmax\x18\x06 \x01(\bR\asoftmax\x12\x12\n" +
-	"\x04more\x18\a \x01(\bR\x04more\x12+\n" +
+	"\x04more\x18\a \x01(\bR\x04more\x12\x1e\n" +
+	"\n" +
+	"generation\x18\b \x01(\x06R\n" +
+	"generation\x12+\n" +
 	"\anetwork\x18\t \x01(\v2\x11.qport.v1.NetworkR\anetwork\x12\x1a\n" +
 	"\bfamiliar\x18\n" +
 	" \x03(\x01R\bfamiliar\"w\n" +
@@ -2557,7 +2623,7 @@ const file_qport_v1_learner_proto_rawDesc = "" +
 	"\x19ALGORITHM_POLICY_GRADIENT\x10\x03\x12\x1c\n" +
 	"\x18ALGORITHM_EXPECTED_SARSA\x10\x04\x12\x1f\n" +
 	"\x1bALGORITHM_DOUBLE_Q_LEARNING\x10\x05\x12\x15\n" +
-	"\x11ALGORITHM_NETWORK\x10\x06*\xc4\x03\n" +
+	"\x11ALGORITHM_NETWORK\x10\x06*\xfc\x03\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12REASON_BAD_REQUEST\x10\x01\x12\x1a\n" +
@@ -2567,6 +2633,7 @@ const file_qport_v1_learner_proto_rawDesc = "" +
 	"\x11REASON_BAD_REWARD\x10\x05\x12\x15\n" +
 	"\x11REASON_BAD_FIGURE\x10\x06\x12\x13\n" +
 	"\x0fREASON_NO_TABLE\x10\a\x12\x18\n" +
+	"\x14REASON_NO_CHECKPOINT\x10\x12\x12\x18\n" +
 	"\x14REASON_TABLE_DIFFERS\x10\b\x12\x1a\n" +
 	"\x16REASON_SETTING_DIFFERS\x10\t\x12\x1b\n" +
 	"\x17REASON_CLIENT_FORGOTTEN\x10\n" +
@@ -2576,7 +2643,8 @@ const file_qport_v1_learner_proto_rawDesc = "" +
 	"\x0fREASON_STOPPING\x10\r\x12\x17\n" +
 	"\x13REASON_CANNOT_STORE\x10\x0e\x12\x18\n" +
 	"\x14REASON_TABLE_DAMAGED\x10\x0f\x12\x17\n" +
-	"\x13REASON_TABLE_EXISTS\x10\x10\x12\x17\n" +
+	"\x13REASON_TABLE_EXISTS\x10\x10\x12\x1c\n" +
+	"\x18REASON_CHECKPOINT_EXISTS\x10\x13\x12\x17\n" +
 	"\x13REASON_SERVER_FAULT\x10\x112\xdb\x02\n" +
 	"\x0eLearnerService\x12D\n" +
 	"\tOpenTable\x12\x1a.qport.v1.OpenTableRequest\x1a\x1b.qport.v1.OpenTableResponse\x12M\n" +
