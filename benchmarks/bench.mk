@@ -15,9 +15,10 @@ $(BENCH)/installed: pyproject.toml benchmarks/peers/requirements.txt
 
 .PHONY: bench-learning bench-learners
 
-# Game steps to a near-optimal policy, for the planner and for Q-learning.
+# Game steps to a near-optimal policy, and scores on binned games, for the planner and for Q-learning.
 bench-learning: $(INSTALLED)
 	$(BIN)/python -m benchmarks.learning.sample_efficiency
+	$(BIN)/python -m benchmarks.learning.binned_games
 
 # The comparisons in docs/learners.md, and their charts.
 COMPARE = $(BIN)/qport compare --seeds 3 --overwrite --output docs/images/learners-$(1).png

@@ -37,7 +37,7 @@ WITHIN = 0.05
 CHECKPOINTS = [round(100 * 1.1**power) for power in range(98)]
 PLAIN = (0.1, 0.1)
 TUNINGS = list(product((0.1, 0.3, 0.6, 1.0), (0.02, 0.1, 0.4, 1.0)))
-# Past the target, the planner plays this many games side by side, to save round trips.
+# Past the budget, the planner plays this many games side by side, to save round trips.
 LATER_GAMES = 64
 
 
@@ -46,14 +46,14 @@ class Task:
     name: str
     env_id: str
     # Where there is none, it is a tenth of what plain Q-learning needs, up to 10,000.
-    target: int | None = None
+    budget: int | None = None
     scale: float = 1.0
     arguments: dict[str, Any] = field(default_factory=dict)
 
 
 TASKS = [
-    Task(env_id, env_id, target)
-    for env_id, target in {
+    Task(env_id, env_id, budget)
+    for env_id, budget in {
         "Taxi-v4": 14_000,
         "FrozenLake8x8-v1": 32_000,
         "FrozenLake-v1": 3_500,
@@ -88,13 +88,13 @@ class Trial:
         runs = (q_learning(self.model, *rates, seed, checkpoints) for seed in seeds)
         return median(_first_within(checkpoints, map(self.gap, run)) for run in runs)
 
-    def planner(self, server: str, target: int, seed: int) -> tuple[int, float, float]:
-        """Return the steps needed, and the gaps at the target and at ten times that."""
-        checkpoints = [*(steps for steps in CHECKPOINTS if steps < target), target]
+    def planner(self, server: str, budget: int, seed: int) -> tuple[int, float, float]:
+        """Return the steps needed, and the gaps at the budget and at ten times that."""
+        checkpoints = [*(steps for steps in CHECKPOINTS if steps < budget), budget]
         with scratch_table(self.game, Settings(learner="planner", seed=seed), server) as session:
             gaps = self._gaps(1, session, checkpoints)
             with Session(session.config.for_worker(1)) as later:
-                (last,) = self._gaps(LATER_GAMES, later, [9 * target])
+                (last,) = self._gaps(LATER_GAMES, later, [9 * budget])
         return _first_within(checkpoints, gaps), gaps[-1], last
 
     def _gaps(self, games: int, session: Session, checkpoints: Sequence[int]) -> list[float]:
@@ -115,28 +115,28 @@ def _first_within(checkpoints: Sequence[int], gaps: Iterable[float]) -> int:
 
 
 def measure(task: Task, server: str, seeds: range) -> tuple[float, float, bool]:
-    """Print a row. Return the planner's gain over each baseline, and whether it is on target."""
+    """Print a row. Return the planner's gain over each baseline, and whether it is in budget."""
     trial = Trial(task)
     plain = trial.baseline(PLAIN, seeds)
     tuned, tuning = plain, PLAIN
     for rates in reversed(TUNINGS):
         if (steps := trial.baseline(rates, seeds, tuned)) < tuned:
             tuned, tuning = steps, rates
-    target = task.target or min(10_000, int(plain) // 10)
+    budget = task.budget or min(10_000, int(plain) // 10)
     with ThreadPoolExecutor(len(seeds)) as threads:
-        rows = np.array(list(threads.map(partial(trial.planner, server, target), seeds)))
+        rows = np.array(list(threads.map(partial(trial.planner, server, budget), seeds)))
     needed, *gaps = np.median(rows, axis=0)
     within = (rows[:, 1:] <= WITHIN).sum(axis=0)
     cells = [
         task.name,
         _steps(plain),
         f"{_steps(tuned)} {tuning}",
-        _steps(needed) if needed <= target else "over the target",
-        f"{target:,}",
+        _steps(needed) if needed <= budget else "over the budget",
+        f"{budget:,}",
         *(f"{abs(gap):.1%} ({n}/{len(seeds)})" for gap, n in zip(gaps, within, strict=True)),
     ]
     click.echo(f"| {' | '.join(cells)} |")
-    return plain / needed, tuned / needed, needed <= target and max(gaps) <= WITHIN
+    return plain / needed, tuned / needed, needed <= budget and max(gaps) <= WITHIN
 
 
 def _steps(steps: float) -> str:
@@ -146,9 +146,7 @@ def _steps(steps: float) -> str:
 @click.command(help=__doc__)
 @click.option("--seeds", default=7, show_default=True, type=click.IntRange(1))
 def main(seeds: int) -> None:
-    click.echo(
-        "| task | Q-learning | tuned (rate, epsilon) | planner | target | gap there | at 10x |"
-    )
+    click.echo("| task | Q-learning | tuned | planner | budget | gap at the budget | at 10x |")
     click.echo("|---" * 7 + "|")
     with private_server() as server:
         results = [measure(task, server, range(seeds)) for task in TASKS]
@@ -158,8 +156,8 @@ def main(seeds: int) -> None:
     missed = [task.name for task, ok in zip(TASKS + OTHER_TASKS, met, strict=True) if not ok]
     click.echo(
         f"\nOver the first five, the planner needs {over_plain:.1f}x fewer steps than Q-learning "
-        f"(target 20x), and {over_tuned:.1f}x fewer than tuned Q-learning (target 5x).\n"
-        f"Off target: {'; '.join(missed) or 'none'}."
+        f"and {over_tuned:.1f}x fewer than tuned Q-learning.\n"
+        f"Over budget: {'; '.join(missed) or 'none'}."
     )
 
 

@@ -70,10 +70,11 @@ def test_a_request_that_would_pass_the_limit_on_states_adds_none_of_them(small):
     assert small.update("t", 4, 0, 1).value == 1
 
 
-def test_a_table_past_its_memory_is_refused_by_name(small):
+def test_a_table_past_its_memory_is_refused_by_name(start_server):
+    small = start_server("--max-table-megabytes=1")
     small.open("wide", actions=list(map(str, range(4096))), algorithm=pb.ALGORITHM_PLANNER)
     with small.play("wide") as stream:
-        assert "--max-table-megabytes" in refusal(stream.step, features=range(5))[1]
+        assert "--max-table-megabytes" in refusal(stream.step, features=range(9))[1]
     assert small.summary("wide").states == 0
 
 

@@ -37,6 +37,8 @@ class TabularLearner(Learner):
     # `staticmethod(in_order(update))`
     loop: ClassVar[Callable[..., None]]
     layer_names: ClassVar[tuple[str, ...]] = ("values", "visits")
+    # The layers of an older export, which `load_former` takes.
+    former_layer_names: ClassVar[tuple[str, ...] | None] = None
     # What `model` returns, each with the names of its columns.
     model_columns: ClassVar[Mapping[str, tuple[str, ...]]] = {}
     # The layer that training chooses from.
@@ -68,6 +70,9 @@ class TabularLearner(Learner):
 
     def load_model(self, model: Mapping[str, Floats]) -> None:
         """Hold these arrays, whose shapes are right. Raise ValueError if their numbers are not."""
+
+    def load_former(self, cells: Floats, columns: Mapping[str, Floats]) -> None:
+        """Upgrade an older export's cells and model. Raise ValueError if they cannot be real."""
 
     def init_from_values(self) -> None:
         """Fill the further layers of cells that hold only another learner's values and visits.
@@ -111,9 +116,12 @@ class TabularLearner(Learner):
 
     def state_dict(self) -> dict[str, Floats]:
         """The cells are not in it. It refers to states by their numbers."""
+        return self.named_columns(self.model())
+
+    def named_columns(self, model: Mapping[str, Floats]) -> dict[str, Floats]:
         return {
             f"{name}.{column}": array[:, place].copy()
-            for name, array in self.model().items()
+            for name, array in model.items()
             for place, column in enumerate(self.model_columns[name])
         }
 

@@ -38,6 +38,8 @@ class Builder:
         self._model: defaultdict[str, list[Floats]] = defaultdict(list)
         self._model_bytes = 0
         self._layers = list(head.layers)
+        # The cells of an older export, which wait for the model.
+        self._former_cells: list[Floats] | None = None
         for name, value in head.counters.items():
             if name not in COUNTERS:
                 raise invalid(f"There is no counter {quoted(name)}. Leave it out.")
@@ -49,7 +51,10 @@ class Builder:
         """Refuse a head that describes another learner than its settings name."""
         learner = self._table.learner
         layers = learner.layer_names if isinstance(learner, TabularLearner) else ()
-        if (tuple(head.layers), head.softmax) != (layers, learner.softmax):
+        former = learner.former_layer_names if isinstance(learner, TabularLearner) else None
+        if (tuple(head.layers), head.softmax) == (former, learner.softmax):
+            self._former_cells = [np.zeros((1, len(head.layers), len(head.actions)))]
+        elif (tuple(head.layers), head.softmax) != (layers, learner.softmax):
             raise invalid(
                 f"The layers are {listed(head.layers)} with softmax {head.softmax}, but the "
                 f"learner {learner_name(self._table.spec.settings.algorithm)} has "
@@ -72,7 +77,10 @@ class Builder:
         table = self._table
         model = {name: np.concatenate(self._model.pop(name)) for name in list(self._model)}
         try:
-            table.learner.load_state_dict(model)
+            if self._former_cells:
+                table.tabular.load_former(np.concatenate(self._former_cells), model)
+            else:
+                table.learner.load_state_dict(model)
         except ValueError as error:
             raise invalid(
                 f"The learner's model does not fit the table: {error}. Leave the model and the "
@@ -108,7 +116,10 @@ class Builder:
                 f"State {first + entry:,} is the same as state {numbers[entry]:,}, but each may "
                 "be listed only once. Remove one of them."
             )
-        table.tabular.cells.used[first:, : len(self._layers)] = cells
+        if self._former_cells:
+            self._former_cells.append(cells)
+        else:
+            table.tabular.cells.used[first:, : len(self._layers)] = cells
 
     def _names(self, states: pb.SnapshotStates) -> Words:
         space, first = self._table.space, len(self._table.tabular.states) + 1

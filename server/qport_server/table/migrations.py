@@ -10,6 +10,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from qport_api.v1.learner_pb2 import ALGORITHM_PLANNER, OpenTableRequest
+from qport_server.capacity import Capacity
+from qport_server.learners.planner import Planner, format_1
 from qport_server.storage.arrays import TrackedArrays
 
 
@@ -31,9 +34,16 @@ def _give_runs_a_surplus(arrays: TrackedArrays) -> None:
         about.write_bytes(json.dumps([*json.loads(about.read_bytes()), 0]).encode())
 
 
+def _plan_again(arrays: TrackedArrays) -> None:
+    spec = OpenTableRequest.FromString(arrays.open("spec", (1,), np.uint32).read_bytes())
+    if spec.settings.algorithm == ALGORITHM_PLANNER:
+        cells, columns = format_1.take_stored(arrays, len(spec.actions))
+        Planner(arrays, spec, Capacity()).load_former(cells, columns)
+
+
 # What takes a table from each format to the next, in order.
 MIGRATIONS: dict[int, list[Callable[[TrackedArrays], None]]] = {
-    1: [_split_memory_from_scores, _give_runs_a_surplus]
+    1: [_split_memory_from_scores, _give_runs_a_surplus, _plan_again]
 }
 
 

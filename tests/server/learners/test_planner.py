@@ -1,3 +1,5 @@
+import sys
+
 import gymnasium
 import numpy as np
 import pytest
@@ -27,9 +29,13 @@ def explore(table, rules, steps):
 @given(seed=st.integers(0, 10**6), planning_steps=st.sampled_from([1, 7, 500]))
 def test_its_values_settle_on_value_iteration_over_the_counted_model(seed, planning_steps):
     table = new_table(PLANNER, discount=0.8, planning_steps=planning_steps)
-    steps = random_steps(seed, 300, states=6)
+    # Only endings pay, so that no cycle is an income.
+    steps = [
+        (state, action, reward if following is None else -abs(reward), following)
+        for state, action, reward, following in random_steps(seed, 300, states=6)
+    ]
     learn(table, steps)
-    learn(table, [(99, 0, 0, None)] * 5_000)  # Time to think.
+    learn(table, [(99, 0, 0, None)] * (30_000 // planning_steps))  # Time to think.
     moves, rewards = np.zeros((6, 2, 7)), np.zeros((6, 2))
     for state, action, reward, following in steps:
         moves[state, action, 6 if following is None else following] += 1
@@ -67,6 +73,71 @@ def test_a_near_exit_does_not_stop_it_from_finding_a_far_prize(near_reward):
     assert np.argmax(values(table)[0]) == 1
 
 
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [(0, 1, 1, 0)],
+        [(0, 1, 1, 0)] * 3,
+        [(0, 1, 1, 1), (1, 0, 0, 0)],
+        [(0, 1, 0, 1), *[(1, 0, 1, 0)] * 500],
+        [(0, 1, 1, 1), *((cell, 0, 1, (cell + 1) % 9) for cell in range(1, 9))],
+    ],
+    ids=["in one state", "three times", "in two states", "into a sure reward", "in nine states"],
+)
+def test_a_lucky_step_is_not_an_endless_income(steps):
+    table = new_table(PLANNER)
+    learn(table, [(0, 0, 10, None)] * 1_000 + steps)
+    sure, lucky = values(table)[0]
+    assert lucky < sure == 10
+
+
+def test_an_income_that_keeps_coming_gets_its_full_value():
+    table = new_table(PLANNER)
+    learn(table, [(0, 0, 10, None)] + [(0, 1, 1, 0)] * 2_000)
+    assert values(table)[0] == approx([10, 100], rel=0.01)
+
+
+def test_a_reward_that_cannot_be_collected_again_counts_in_full():
+    table = new_table(PLANNER, discount=0.5)
+    learn(table, [(0, 0, 4, 1), (1, 1, 0, 1), (1, 0, 8, None)])
+    assert values(table)[0][0] == 4 + 0.5 * 8
+
+
+@pytest.mark.parametrize(
+    ("size", "free", "slip"), [(6, 0, 0), (12, 0, 0), (6, 1e-4, 0), (6, -1e-4, 0), (6, 0, 0.2)]
+)
+def test_it_explores_past_small_costs(size, free, slip):
+    """The deep sea of Osband and others (2019): only paying every toll wins the prize."""
+    random = np.random.default_rng(1)
+
+    def rules(cell, pays):
+        row, column = divmod(cell, size)
+        reward = -0.01 if pays else free
+        if row == size - 1:
+            return reward + (pays and column == row), None
+        column = column + 1 if pays and random.random() >= slip else max(column - 1, 0)
+        return reward, (row + 1) * size + column
+
+    table = new_table(PLANNER, epsilon=0)
+    explore(table, rules, 100 * (size + 1))
+    assert all(np.argmax(values(table)[row * size + row]) == 1 for row in range(size))
+
+
+def test_a_huge_penalty_leaves_no_rounding_error_in_other_values():
+    random = np.random.default_rng(1)
+
+    def rules(cell, action):
+        if action == 2:
+            return -sys.maxsize, None
+        cell += 1 if action == (random.random() < 0.8) else -1
+        return (10, None) if cell == 8 else (0, max(cell, 0))
+
+    table = new_table(PLANNER, 3)
+    explore(table, rules, 3_000)
+    for left, right, _ in values(table).values():
+        assert 8 < left < right <= 10
+
+
 def test_with_no_discount_it_still_prefers_arriving_to_walking_in_circles():
     def rules(cell, action):
         return (1, None) if cell + action == 9 else (0, cell + 1 if action else max(cell - 1, 0))
@@ -86,7 +157,7 @@ def test_news_of_a_state_with_many_ways_in_is_spread_over_many_steps():
     table = new_table(PLANNER, discount=0.5, planning_steps=50)
     learn(table, [(cell, 0, 0, 0) for cell in range(1, 1_001)])
     told = []
-    for _ in range(25):
+    for _ in range(40):
         learn(table, [(0, 0, 8, None)])
         told.append(sum(first == 4 for first, _ in values(table).values()))
     assert max(np.diff(told, prepend=0)) <= 50
@@ -102,10 +173,10 @@ def test_its_memory_follows_the_different_transitions_not_the_steps():
 @pytest.mark.parametrize(
     ("column", "number", "reason"),
     [
-        ("outcomes.next_state", 99, "next state is 99"),
-        ("outcomes.action", 0.5, "action is 0.5"),
+        ("outcomes.next_state", 99, "next_state' has 99"),
+        ("outcomes.action", 0.5, "action' has 0.5"),
         ("outcomes.count", 1_000, "add up"),
-        ("totals.unfinished", -1, "unfinished outcome is -1"),
+        ("totals.surveyed", -1, "surveyed' has -1"),
         ("states.value", np.nan, "not between"),
         ("states.mood", 1, "unknown"),
     ],

@@ -4,10 +4,13 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from google.protobuf.json_format import MessageToDict
 
 from qport_api.v1 import learner_pb2 as pb
+from qport_server.learners.planner import format_1
+from qport_server.storage.table_file import Pin
 
 FIXTURE = Path(__file__).parents[2] / "fixtures" / "format-1"
 
@@ -40,5 +43,33 @@ def test_every_learners_table_opens_and_trains_on(start_server, tmp_path):
     for table, stored in tables.items():
         seen = observe(server, table, stored["states"], stored["client"])
         for name, expected in stored["expected"].items():
+            if table == "planner" and name.startswith("values"):
+                continue  # They are planned again, which the next test checks.
             numbers = name in ("values", "values after", "last scores")
             assert seen[name] == (pytest.approx(expected, rel=1e-12) if numbers else expected)
+
+
+def test_a_stored_planner_has_the_values_of_a_new_one_with_its_counts(start_server, tmp_path):
+    shutil.copytree(FIXTURE, tmp_path / "data")
+    server = start_server()
+    server.open("new", {}, list(server.summary("planner").actions), algorithm=pb.ALGORITHM_PLANNER)
+    states = ["start", "hall", "é"]
+    file = Pin(next(shutil.copytree(FIXTURE, tmp_path / "old").glob("*-planner.sqlite3")))
+    cells, columns = format_1.take_stored(file.read(), 2)
+    outcomes = [columns[f"outcomes.{name}"] for name in ("state", "action", "next_state", "count")]
+    for state, action, next_state, count in np.column_stack(outcomes).astype(int).tolist():
+        reward = cells[state, format_1.LAYERS.index("reward"), action]
+        for _ in range(count):
+            server.update("new", states[state - 1], action, reward, [None, *states][next_state])
+    for state in states:
+        assert server.values("planner", state) == pytest.approx(server.values("new", state), 0.01)
+
+
+def test_a_planners_version_1_export_opens_with_its_values_put_right(cli, server, table):
+    """One step paid 1 and came back, and was stored as worth nearly 100."""
+    export = FIXTURE.parent / "planner-export-1.json"
+    assert json.loads(export.read_text())["states"][0]["values"][1] > 90
+    cli("import", export, "--table", table)
+    assert server.values(table, 0) == pytest.approx([10, (1 + 0.99 * 10) / 2])
+    assert server.summary(table).transitions == 26
+    assert server.update(table, 0, 1, 0).value < 10

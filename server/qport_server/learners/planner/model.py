@@ -1,6 +1,6 @@
 """What the planner knows of a game: for each state and action, where it led and how often."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,92 +9,126 @@ from qport_api.columns import Floats
 from qport_api.jit import compiled, inlined
 from qport_server.storage.arrays import Marks
 
-# The further layers of the cells. A hope is a value with optimism added, for exploring.
-LAYERS = ("hopes", "reward", "value_ahead", "hope_ahead", "barred")
-(
-    HOPES,
-    REWARD,  # The mean reward.
-    VALUE_AHEAD,  # The mean of the values that the next states last announced.
-    HOPE_AHEAD,
-    BARRED,  # On how many arrivals in the state the action was not legal.
-) = range(2, 7)
+Records = NDArray[Any]
 
-# A state's row. A change in its value or hope waits in the queue until it is announced.
-STATE_COLUMNS = ("arrivals", "value", "hope", "announced_value", "announced_hope", "priority")
-ARRIVALS, VALUE, HOPE, ANNOUNCED_VALUE, ANNOUNCED_HOPE, PRIORITY = range(6)
+# The further layers of the cells. "barred" counts the arrivals on which an action was not legal.
+LAYERS = ("optimistic_values", "barred")
+OPTIMISTIC_VALUES, BARRED = 2, 3
 
-# An outcome's row. Outcomes are numbered from 1, and a terminated one leads to state 0.
-OUTCOME_COLUMNS = ("state", "action", "next_state", "count")
-STATE, ACTION, NEXT_STATE, COUNT = range(4)
+STATE = np.dtype(
+    [
+        # As its predecessors were last told them.
+        ("value", "f8"),
+        ("optimistic_value", "f8"),
+        # The most rewards that any path from here collects without ending the game, or ENDLESS.
+        ("payments", "i8"),
+        # The `epoch` of the totals at its last backup, or 0 before its first.
+        ("epoch", "i8"),
+        ("arrivals", "i8"),
+        # The costs along the path that first led here.
+        ("cost_to_reach", "f8"),
+    ]
+)
+ENDLESS = 1_000
 
-TOTAL_COLUMNS = (
-    "states", "outcomes", "best_reward", "repeats", "surprises",
-    "doubt", "luck", "promise", "surveyed", "highest", "lowest",
-    "unfinished", "value_change", "hope_change",
-)  # fmt: skip
-(
-    STATES,
-    OUTCOMES,
-    BEST_REWARD,
-    REPEATS,  # Early repeats of an action in a state,
-    SURPRISES,  # and how many of them showed it to be random.
-    DOUBT,  # The share of surprises, as last surveyed.
-    LUCK,  # What an imagined visit is worth.
-    PROMISE,  # What an untried action is worth.
-    SURVEYED,  # The state that the survey has reached,
-    HIGHEST,  # and the extreme values that it has met on this lap.
-    LOWEST,
-    UNFINISHED,  # The next outcome that has yet to hear an announcement,
-    VALUE_CHANGE,  # and what it will hear.
-    HOPE_CHANGE,
-) = range(len(TOTAL_COLUMNS))
+# Outcomes are numbered from 1, and a terminated one leads to state 0. `reward` is a mean.
+OUTCOME = np.dtype(
+    [("state", "i4"), ("action", "i4"), ("next_state", "i8"), ("count", "i8"), ("reward", "f8")]
+)
 
-# An outcome's links: two children in its action's tree, and the next older way into its next state.
-EARLIER = 2
-Links = NDArray[np.int32]
+TOTALS = np.dtype(
+    [
+        ("states", "i8"),
+        ("outcomes", "i8"),
+        ("best_reward", "f8"),
+        ("highest_cost_to_reach", "f8"),
+        # Early repeats of an action in a state, and how many of them showed it to be random.
+        ("repeats", "i8"),
+        ("surprises", "i8"),
+        # The scale of optimism, which holds for one epoch. `noise` is the share of surprises.
+        ("epoch", "i8"),
+        ("noise", "f8"),
+        ("optimistic_return", "f8"),
+        ("untried_value", "f8"),
+        # The state that the survey has reached, and the values of its lap so far: the extremes,
+        # and the sum of those below zero.
+        ("surveyed", "i8"),
+        ("highest_value", "f8"),
+        ("lowest_value", "f8"),
+        ("negative_values", "f8"),
+        # Planning steps that were taken ahead of their allowance.
+        ("debt", "f8"),
+    ]
+)
+
+# For an outcome: the next of the same action, and the next into the same state. An action's
+# outcomes are also a tree that branches on the bits of the next state, for finding one quickly.
+LINKS = np.dtype([("same_action", "i4"), ("same_next_state", "i4"), ("children", "i4", 2)])
+# For a state: the first outcome that leads to it, and how many lead to or from it.
+WAYS_IN = np.dtype([("first", "i4"), ("degree", "i4")])
+
+
+class Graph(NamedTuple):
+    """Links between outcomes. They follow from the outcomes' order, and so are not stored."""
+
+    first_outcome: NDArray[np.int32]  # states x actions
+    ways_in: Records
+    links: Records
 
 
 class Model(NamedTuple):
-    # Stored.
-    states: Floats
+    """All that planning reads and writes besides the cells."""
+
+    states: Records
     state_marks: Marks
-    outcomes: Floats
+    outcomes: Records
     outcome_marks: Marks
-    totals: Floats
-    # Rebuilt from those. By state: the root of each action's tree, then the newest way in.
-    heads: Links
-    links: Links
+    # By state, how far its successors have moved since its last backup. `queue` orders them.
+    priorities: Floats
+    priority_marks: Marks
     queue: Floats
-    # Settings.
+    totals: Records  # One row.
+    graph: Graph
     discount: float
     planning_steps: int
 
 
-@inlined
-def find_or_link(
-    outcomes: Floats, heads: Links, links: Links, state: int, action: int, next_state: int, new: int
-) -> int:
-    """Return the outcome's number. If it has none yet, it is linked in as `new`.
+def new_graph(outcomes: Records, used: int, *, states: int, actions: int) -> Graph:
+    """Link the first `used` rows of `outcomes`, with room for the rest."""
+    graph = Graph(
+        first_outcome=np.zeros((states, actions), np.int32),
+        ways_in=np.zeros(states, WAYS_IN),
+        links=np.zeros(len(outcomes), LINKS),
+    )
+    _link_all(graph, outcomes, used)
+    return graph
 
-    The tree branches on the bits of the next state, so no search takes more than 32 turns.
-    """
-    parent, side, bits, outcome = 0, 0, next_state, int(heads[state, action])
+
+@inlined
+def find_or_link(graph: Graph, outcomes: Records, new: int) -> int:
+    """Return the number of an earlier outcome that equals row `new`, or else link that row in."""
+    state, action = outcomes[new].state, outcomes[new].action
+    next_state, links = outcomes[new].next_state, graph.links
+    first = outcome = int(graph.first_outcome[state, action])
+    parent, side, bits = 0, 0, int(next_state)
     while outcome:
-        if outcomes[outcome, NEXT_STATE] == next_state:
+        if outcomes[outcome].next_state == next_state:
             return outcome
         parent, side, bits = outcome, bits & 1, bits >> 1
-        outcome = int(links[parent, side])
-    if parent:
-        links[parent, side] = new
+        outcome = int(links[parent].children[side])
+    if first:
+        links[parent].children[side] = new
+        links[new].same_action, links[first].same_action = links[first].same_action, new
     else:
-        heads[state, action] = new
-    links[new, EARLIER], heads[next_state, -1] = heads[next_state, -1], new
+        graph.first_outcome[state, action] = new
+    ways_in = graph.ways_in[next_state]
+    links[new].same_next_state, ways_in.first = ways_in.first, new
+    ways_in.degree += 1
+    graph.ways_in[state].degree += 1
     return new
 
 
 @compiled
-def link_all(outcomes: Floats, heads: Links, links: Links) -> None:
-    for outcome in range(1, len(outcomes)):
-        row = outcomes[outcome]
-        state, action, next_state = int(row[STATE]), int(row[ACTION]), int(row[NEXT_STATE])
-        find_or_link(outcomes, heads, links, state, action, next_state, outcome)
+def _link_all(graph: Graph, outcomes: Records, used: int) -> None:
+    for outcome in range(1, used):
+        find_or_link(graph, outcomes, outcome)
