@@ -9,7 +9,7 @@ from typing import BinaryIO
 import numpy as np
 
 from qport.formats.cells import text_cell
-from qport.inspection.curves import Curves
+from qport.inspection.curves import Curves, episodes_per_point, usual_window
 from qport.inspection.figures import chart
 from qport_api.features import show_number
 
@@ -34,8 +34,10 @@ def draw(
     from matplotlib.ticker import MaxNLocator
 
     names = measure_names(tables)
-    window = window or min(curves.usual_window for curves in tables.values())
-    per_point = {table: curves.episodes_per_point(_MOST_POINTS) for table, curves in tables.items()}
+    window = window or min(usual_window(curves.finished) for curves in tables.values())
+    per_point = {
+        table: episodes_per_point(curves.counts, _MOST_POINTS) for table, curves in tables.items()
+    }
     columns = 1 if len(names) <= 3 else 2 if len(names) <= 12 else 4
     rows = math.ceil(len(names) / columns)
     with chart(file, image_format, (max(9, 5.5 * columns), 1 + 2.3 * rows)) as figure:
@@ -49,7 +51,7 @@ def draw(
                     line = curves.line(name, window, per_point[table])
                     x = line.transitions if by_steps else line.episodes
                     size, alpha = (7, 0.5) if len(x) < 200 else (4, 0.25)
-                    panel.plot(x, line.raw, f"C{colour % 10}.", mew=0, ms=size, alpha=alpha)
+                    panel.plot(x, line.means, f"C{colour % 10}.", mew=0, ms=size, alpha=alpha)
                     panel.plot(x, line.smoothed, f"C{colour % 10}", linewidth=1.8, zorder=3)
             panel.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
             panel.xaxis.set_major_formatter("{x:,.0f}")
@@ -97,12 +99,12 @@ def write_csv(tables: Mapping[str, Curves], file: BinaryIO) -> None:
         columns = [curves.first_episodes, curves.counts, curves.terminated, curves.abandoned]
         columns.append(curves.transitions.round())
         columns += [curves.measures.get(name, np.nan * curves.counts) for name in names]
-        numbers, start = np.column_stack(columns), 0
-        for run in curves.runs:
-            label = [text_cell(table), run.number, text_cell(run.run.game), int(run.evaluation)]
-            writer.writerows(
-                [*label, *("" if math.isnan(number) else show_number(number) for number in row)]
-                for row in numbers[start : start + len(run.episodes)].tolist()
-            )
-            start += len(run.episodes)
+        labels = [
+            [text_cell(table), run.number, text_cell(run.run.game), int(run.evaluation)]
+            for run in curves.runs
+        ]
+        writer.writerows(
+            [*labels[place], *("" if math.isnan(number) else show_number(number) for number in row)]
+            for place, row in zip(curves.run_places, np.column_stack(columns).tolist(), strict=True)
+        )
     text.detach()

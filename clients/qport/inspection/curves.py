@@ -61,43 +61,46 @@ class Line(NamedTuple):
 
     episodes: Floats
     transitions: Floats
-    raw: Floats
+    # A point is the mean of `counts` episodes.
+    counts: Floats
+    means: Floats
     smoothed: Floats
 
 
 class Curves:
-    """The episodes of some runs, one run after another. A row may be the mean of several."""
+    """The episodes of some runs, in the order that they ended. A row may be the mean of several.
+
+    Runs that shared the table at the same time are interleaved, since they played one policy.
+    """
 
     def __init__(self, runs: Sequence[ListEpisodesResponse]) -> None:
         def join(field: str) -> Floats:
             return np.concatenate([np.zeros(0), *(np.asarray(getattr(run, field)) for run in runs)])
 
+        order = np.argsort(join("transitions"), kind="stable")
         self.runs = runs
-        self.counts, self.transitions = join("episodes"), join("transitions")
-        self.terminated, self.abandoned = join("terminated"), join("abandoned")
+        # For each row, the place of its run in `runs`.
+        self.run_places = np.repeat(np.arange(len(runs)), [len(run.episodes) for run in runs])[
+            order
+        ]
+        self.counts, self.transitions = join("episodes")[order], join("transitions")[order]
+        self.terminated, self.abandoned = join("terminated")[order], join("abandoned")[order]
         self.finished = self.counts - self.abandoned
         self.first_episodes = np.cumsum(self.counts) - self.counts + 1
-        # By name, with NaN where there is nothing to measure.
-        self.measures = {"score": join("scores"), "steps": join("steps")}
-        row = 0
+        measures, row = {"score": join("scores"), "steps": join("steps")}, 0
         for run in runs:
             for figure in run.figures:
                 taken = figure.name in ("score", "steps")
                 name = f"{figure.name} (the game's own)" if taken else figure.name
-                if name not in self.measures:
-                    self.measures[name] = np.full(len(self.counts), np.nan)
-                self.measures[name][row : row + len(run.episodes)] = np.asarray(figure.values)
+                if name not in measures:
+                    measures[name] = np.full(len(order), np.nan)
+                measures[name][row : row + len(run.episodes)] = np.asarray(figure.values)
             row += len(run.episodes)
-        for values in self.measures.values():
-            values[self.finished == 0] = np.nan
-
-    @property
-    def usual_window(self) -> int:
-        return max(5, round(self.finished.sum() / 50))
-
-    def episodes_per_point(self, most_points: int) -> int:
-        """Every point stands for equally many, or single episodes would dwarf the merged ones."""
-        return math.ceil(float(self.counts.max(initial=max(1, self.counts.sum() / most_points))))
+        # By name, with NaN where there is nothing to measure.
+        self.measures = {
+            name: np.where(self.finished > 0, values[order], np.nan)
+            for name, values in measures.items()
+        }
 
     def line(self, name: str, window: int, per_point: int) -> Line:
         """Smooth with the mean of the last `window` episodes that have the measure."""
@@ -117,4 +120,15 @@ class Curves:
         since = np.maximum(seen[1:] - window, 0)
         smoothed = (sums[1:] - np.interp(since, seen, sums)) / (seen[1:] - since)
         middles = self.first_episodes[rows] + (self.counts[rows] - 1) / 2
-        return Line(means(middles), means(self.transitions[rows]), base + raw, base + smoothed)
+        places = means(middles), means(self.transitions[rows])
+        return Line(*places, counts=counts, means=base + raw, smoothed=base + smoothed)
+
+
+def usual_window(counts: Floats) -> int:
+    """How many episodes to smooth over, among rows that hold this many each."""
+    return max(5, round(counts.sum() / 50))
+
+
+def episodes_per_point(counts: Floats, most_points: int) -> int:
+    """Every point stands for equally many, or single episodes would dwarf the merged ones."""
+    return math.ceil(float(counts.max(initial=max(1, counts.sum() / most_points))))

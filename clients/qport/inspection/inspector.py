@@ -36,6 +36,11 @@ class Inspector:
     def tables(self) -> list[Json]:
         return list(map(_summary, self._stub.ListTables(pb.ListTablesRequest(scores=True)).tables))
 
+    def pulse(self, seconds: float) -> list[Json]:
+        """List the tables with no scores, which waits for none of them, or give up in time."""
+        reply = self._stub.ListTables(pb.ListTablesRequest(), timeout=seconds)
+        return list(map(_summary, reply.tables))
+
     def table(self, name: str) -> Json:
         table = self._get(name)
         kinds = features_from_wire(table.features)
@@ -109,9 +114,15 @@ class Inspector:
         return {"labels": labels, "bins_per_square": merged} | grids
 
     def curves(self, name: str, selection: Selection) -> Curves:
-        numbers = selection.numbers(name, self._runs(name))
-        request = pb.ListEpisodesRequest(table=name, numbers=numbers)
-        return Curves(list(self._stub.ListEpisodes(request)))
+        return Curves(self._episodes(name, selection.numbers(name, self._runs(name))))
+
+    def evaluations(self, name: str, most: int) -> list[pb.ListEpisodesResponse]:
+        """Return the latest evaluation runs."""
+        numbers = [run.number for run in self._runs(name) if run.evaluation][-most:]
+        return self._episodes(name, numbers) if numbers else []
+
+    def _episodes(self, name: str, numbers: Sequence[int]) -> list[pb.ListEpisodesResponse]:
+        return list(self._stub.ListEpisodes(pb.ListEpisodesRequest(table=name, numbers=numbers)))
 
     def _get(self, name: str) -> pb.TableSummary:
         return self._stub.GetTable(pb.GetTableRequest(table=name)).table

@@ -1,29 +1,10 @@
+from functools import partial
+
 import pytest
 
-from qport_api.v1 import learner_pb2 as pb
+from support.episodes import record_run
 
 
 @pytest.fixture
 def record(server):
-    """Record one run of one-step episodes with these scores. None is an abandoned episode."""
-
-    def record(table, scores, game="game", run=1, evaluate=False, **figures):
-        server.open(table)
-        broken = [score is None for score in scores]
-        cells = pb.Observations(features=[0] * len(scores))
-        request = pb.LearnRequest(
-            table=table,
-            run=pb.Run(id=run, game=game),
-            evaluate=evaluate,
-            observations=cells,
-            next_observations=cells,
-            actions=[0] * len(scores),
-            rewards=[score or 0 for score in scores],
-            terminated=[not flag for flag in broken],
-            abandoned=broken,
-            game_ids=[1] * len(scores),
-            figures=[pb.Figure(name=name, values=values) for name, values in figures.items()],
-        )
-        list(server.learner.Learn(iter([request])))
-
-    return record
+    return partial(record_run, server)

@@ -54,8 +54,8 @@ def test_it_serves_its_own_chart_library_and_allows_no_other_source(fetch):
 
 def test_curves_stay_small_however_many_episodes_there_are(fetch, record, table):
     record(table, [2] * 60_000)
-    score, _ = json.loads(fetch(f"/api/curves?table={table}").body)["lines"]
-    assert 300 < len(score["raw"]) <= 600 and set(score["smoothed"]) == {2}
+    score = json.loads(fetch(f"/api/curves?table={table}").body)["tables"][0]["lines"]["score"]
+    assert 300 < len(score["means"]) <= 1_500 and set(score["smoothed"]) == {2}
 
 
 @pytest.mark.parametrize(
@@ -63,8 +63,8 @@ def test_curves_stay_small_however_many_episodes_there_are(fetch, record, table)
     [
         ("findings?table=nowhere", 404),
         ("table", 400),
-        ("curves?table={}&run=x", 400),
-        ("policy?table={}", 400),
+        ("curves?table={}&episodes=run:x", 400),
+        ("curves?table={}&zoom=1,x", 400),
         ("policy?table={}&axis=nope", 400),
         ("policy?table={}&axis=cell&where=cell", 400),
     ],

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from qport.inspection.curves import Curves
+from qport.inspection.curves import Curves, episodes_per_point
 from qport_api.v1.tables_pb2 import ListEpisodesResponse
 
 
@@ -48,6 +48,13 @@ def mixed(record, table):
 )
 def test_a_run_a_game_or_the_evaluations_can_be_selected(mixed, rows, flags, scores):
     assert "".join(row["score"] for row in rows(mixed, *flags)) == scores
+
+
+def test_runs_that_overlapped_are_in_the_order_that_their_episodes_ended(record, table, rows):
+    for score in range(6):
+        record(table, [score], run=1 + score % 2, hits=[10 * score])
+    found = [(row["run"], row["episode"], row["score"], row["hits"]) for row in rows(table)]
+    assert found == [(str(1 + n % 2), str(n + 1), str(n), str(10 * n)) for n in range(6)]
 
 
 def test_selecting_nothing_lists_the_runs_and_writes_no_file(mixed, cli, tmp_path):
@@ -114,14 +121,14 @@ def test_smoothing_is_the_mean_of_the_last_finished_episodes(scores, window):
     line = curves(scores, [1] * len(scores)).line("score", window, per_point=1)
     kept = [score for score in scores if score is not None]
     means = [np.mean(kept[: end + 1][-window:]) for end in range(len(kept))]
-    assert line.raw.tolist() == kept and np.allclose(line.smoothed, means)
+    assert line.means.tolist() == kept and np.allclose(line.smoothed, means)
 
 
 def test_single_episodes_are_averaged_to_match_the_merged_ones():
     long = curves([0, 2, 4, 6, 10], [1, 1, 1, 1, 4])
-    line = long.line("score", window=8, per_point=long.episodes_per_point(100))
+    line = long.line("score", window=8, per_point=episodes_per_point(long.counts, 100))
     assert line.episodes.tolist() == [2.5, 6.5]
-    assert (line.raw.tolist(), line.smoothed.tolist()) == ([3, 10], [3, 6.5])
+    assert (line.means.tolist(), line.smoothed.tolist()) == ([3, 10], [3, 6.5])
 
 
 @pytest.mark.parametrize("kind", ["png", "svg"])

@@ -1,25 +1,16 @@
 """The dashboard's page, in a real browser."""
 
 import re
+from itertools import product
 
 from playwright.sync_api import expect
 
 import qport
+from qport_api.display import UNREACHED_EDGE
 from qport_api.v1 import learner_pb2 as pb
+from support.page import SCORES, figure, shows_data
 
 MARKUP = "<script>ran=1</script><img src onerror=ran=1><b>&lt;%{z}"
-
-
-def figure(page, name):
-    return page.locator("#figures div", has=page.get_by_text(name, exact=True)).locator("dd")
-
-
-def shows_data(page, chart, field, expected):
-    page.wait_for_function(
-        """([chart, field, expected]) => JSON.stringify(expected) ===
-            JSON.stringify(document.querySelector(chart)?.data?.[0][field])""",
-        arg=[chart, field, expected],
-    )
 
 
 def test_corridor_shows_its_figures_curves_and_policy(server, table, cli, open_dashboard):
@@ -27,7 +18,7 @@ def test_corridor_shows_its_figures_curves_and_policy(server, table, cli, open_d
     page = open_dashboard(table)
     expect(figure(page, "steps")).to_have_text(f"{played['steps']:,}")
     expect(page.locator("#curves figcaption")).to_have_text(["score", "steps"])
-    expect(page.locator("#curves .js-line")).to_have_count(4)
+    expect(page.locator("#curves .js-line")).to_have_count(2)
     expect(page.locator("#policy .heatmap-label")).to_have_text(["right"] * 8)
     expect(page.locator(".finding")).to_have_count(0)
 
@@ -53,7 +44,7 @@ def test_page_follows_a_client_as_it_plays(server, table, open_dashboard):
         stream.step(features=[0])
         stream.step(features=[1], rewards=[3], terminated=[True])
         expect(client).to_contain_text(f"trains {table}")
-        shows_data(page, "#curves .js-plotly-plot", "y", [3])
+        shows_data(page, SCORES, "y", [3])
         while not re.search(r" [1-9][\d,.]* obs/s", client.inner_text()):
             stream.step(features=[0])
     expect(client).to_have_count(0)
@@ -75,18 +66,20 @@ def test_any_two_features_and_any_run_can_be_picked(server, table, open_dashboar
     shows_data(page, "#values", "z", [[2, None], [4, 9]])
     expect(page.locator("#values .ytick")).to_have_text(["< 0.5", ">= 0.5"])
     for where, note in [
-        ("why=1", "not a condition"),
-        ("y>1", "No visited"),
-        ("y=0, x<5", "averaged"),
+        ("why=1", 'as in "x>=1 and z<3"'),
+        ("y=0 and x<5", "averaged"),
     ]:
         page.get_by_label("Where").fill(where)
         page.keyboard.press("Enter")
         expect(page.locator("#map-note")).to_contain_text(note)
     shows_data(page, "#values", "z", [[2, None], [4, None]])
+    page.get_by_label("Where").fill("y>1")
+    page.keyboard.press("Enter")
+    expect(page.locator("#states-title")).to_have_text("No state matches.")
 
-    shows_data(page, "#curves .js-plotly-plot", "y", [2, 4, 9])
-    page.get_by_label("Episodes").select_option(label="evaluations")
-    shows_data(page, "#curves .js-plotly-plot", "y", [7])
+    shows_data(page, SCORES, "y", [2, 4, 9])
+    page.get_by_label("Show").select_option(label="evaluations")
+    shows_data(page, SCORES, "y", [7])
 
 
 def test_names_stay_text(server, table, open_dashboard):
@@ -98,11 +91,11 @@ def test_names_stay_text(server, table, open_dashboard):
     with server.play(table, run=pb.Run(id=1, game=MARKUP), evaluate=True) as stream:
         stream.step(features=[0])
         page = open_dashboard(table)
-        page.locator("#policy .heatmap-label").hover(force=True)
-        places = ["#clients", "#findings", "#selection", "#across", "#curves", "#legend"]
-        drawn = ["#policy .g-xtitle", "#policy .heatmap-label", "#policy .hovertext"]
-        for place in places + drawn:
+        page.locator("#policy").hover(position={"x": 60, "y": 30})
+        places = ["#clients", "#findings", "#curves-form", "#policy-form", "#curves", "#legend"]
+        for place in [*places, "#states", "#policy .hovertext"]:
             expect(page.locator(place)).to_contain_text(MARKUP)
+        expect(page.locator("#policy .g-xtitle")).to_contain_text(MARKUP[:39])
     assert page.evaluate("window.ran") is None
     assert page.locator("body img, body script").count() == 0
 
@@ -118,26 +111,86 @@ def test_findings_and_map_follow_the_table_that_is_picked(server, table, open_da
     expect(page.locator("#policy")).to_be_visible()
     page.get_by_role("link", name=f"{table}-keyed").click()
     expect(page.locator(".finding")).to_contain_text("The reward never varies")
-    expect(page.locator("#map-note")).to_contain_text("Keys have no axes")
+    expect(page.locator("#policy")).to_be_hidden()
     page.go_back()
     expect(page.locator("#name")).to_have_text(table)
     expect(page.locator("#policy")).to_be_visible()
     expect(page.locator(".finding")).to_have_count(0)
 
 
-def test_page_recovers_when_the_server_restarts(start_server, open_dashboard, cli):
-    server = start_server()
-    page = open_dashboard()
-    expect(page.locator("#nothing")).to_contain_text("no tables yet")
-    server.open("maze", learning_rate=1)
-    server.update("maze", 0, 0, 1, game_id=1)
-    expect(figure(page, "steps")).to_have_text("1")
-    server.kill()
-    expect(page.get_by_role("alert")).to_be_visible()
-    server.start()
-    server.update("maze", 1, 1, 5, game_id=1)
-    expect(page.get_by_role("alert")).to_be_hidden()
-    expect(figure(page, "steps")).to_have_text("2")
-    shows_data(page, "#curves .js-plotly-plot", "y", [1, 5])
-    cli("delete", "maze", "--yes")
-    expect(page.locator("#nothing")).to_contain_text("no tables yet")
+def test_keyed_table_lists_its_states_and_searches_them(server, table, open_dashboard):
+    server.open(table, {}, ["a1", "b1"], learning_rate=1)
+    for key, action, reward in [("X..", 1, 3), ("X..", 1, 3), (".XO", 0, -2)]:
+        server.update(table, key, action, reward)
+    page = open_dashboard(table)
+    rows = page.locator("#states tr")
+    expect(rows.nth(0).locator("th")).to_have_text(["key", "best", "a1", "b1", "visits"])
+    expect(rows.nth(2).locator("td")).to_have_text(["X..", "b1", "\N{EN DASH}", "3", "2"])
+    page.get_by_label("Search").press_sequentially("XO")
+    expect(page.locator("#states .key")).to_have_text([".XO"])
+    expect(page.get_by_label("Search")).to_be_focused()
+
+
+def test_policy_gradient_shows_each_actions_probability(server, table, open_dashboard):
+    server.open(table, {"cell": 2}, algorithm=pb.ALGORITHM_POLICY_GRADIENT)
+    for action, reward in [(0, 1), (1, -1)]:
+        server.update(table, 0, action, reward, game_id=1)
+    left, right = (f"{chance:.0%}" for chance in server.select(table, 0).probabilities)
+    page = open_dashboard(table)
+    expect(page.locator("#states td")).to_have_text(["0", "left", left, right, "2"])
+    hover = page.evaluate("document.querySelector('#policy').data[0].hovertext[0][0]")
+    assert f"<b>left</b> {left}<br><b>right</b> {right}" in hover and "best in" not in hover
+
+
+def test_map_opens_on_the_features_that_matter(server, table, open_dashboard):
+    features = {"ignored": [UNREACHED_EDGE], "idle": 2, "x, y": 2, "z": 2}
+    server.open(table, features, learning_rate=1)
+    for idle, x, z, action in product((0, 1), repeat=4):
+        server.update(table, [0, idle, x, z], action, action == x * z)
+    page = open_dashboard(table)
+    expect(page.locator("#policy .g-xtitle, #policy .g-ytitle")).to_have_count(2)
+    assert {page.get_by_label(axis).input_value() for axis in ("Across", "Up")} == {"x, y", "z"}
+    expect(page.get_by_label("Across").locator("option")).to_have_text(["idle", "x, y", "z"])
+    page.get_by_label("Where").fill("x, y=1, z=0")
+    page.keyboard.press("Enter")
+    expect(page.locator("#states-title")).to_have_text("2 states")
+
+
+def test_numbered_states_are_listed_and_never_merged_unannounced(server, table, open_dashboard):
+    server.open(table, {"state": 500})
+    server.update(table, 77, 0, 1)
+    server.open(f"{table}-grid", {"x": 500, "y": 2})
+    server.update(f"{table}-grid", [77, 0], 0, 1)
+    page = open_dashboard(table)
+    expect(page.locator("#map-note code")).to_have_text("state=0..99")
+    expect(page.locator("#states td").first).to_have_text("77")
+    expect(page.locator("#policy")).to_be_hidden()
+    page.get_by_label("Where").fill("state=0..99")
+    page.keyboard.press("Enter")
+    expect(page.locator("#policy")).to_be_visible()
+    page.get_by_role("link", name=f"{table}-grid").click()
+    expect(page.locator("#map-note")).to_contain_text("merges up to 5 values of x")
+
+
+def test_twenty_actions_with_long_names_can_be_told_apart(server, table, open_dashboard):
+    actions = [f"swing the great sword in way {number}" for number in range(20)]
+    server.open(table, {"x": 5, "y": 4}, actions)
+    for action in range(20):
+        server.update(table, divmod(action, 4), action, 1)
+    page = open_dashboard(table)
+    legend = page.locator("#legend span")
+    expect(legend).to_have_text([f"{number} {name}" for number, name in enumerate(actions)])
+    assert len(set(legend.evaluate_all("all => all.map((one) => one.style.background)"))) == 20
+    labels = page.locator("#policy .heatmap-label")
+    assert sorted(map(int, labels.all_text_contents())) == list(range(20))
+    assert labels.first.bounding_box()["height"] >= 10
+
+
+def test_network_has_a_map_a_list_and_its_td_error(server, table, open_dashboard):
+    server.open(table, {"x": float, "y": float})
+    for step in range(60):
+        server.update(table, [step * 1.5, step % 3], step % 2, step % 2)
+    page = open_dashboard(f"{table}?across=x&up=y")
+    expect(figure(page, "TD error")).to_have_text(re.compile(r"\d"))
+    expect(page.locator("#policy .xtick").first).to_have_text("< 5")
+    expect(page.locator("#states-title")).to_have_text("20 of 60 sampled observations")

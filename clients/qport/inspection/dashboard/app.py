@@ -13,12 +13,14 @@ from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.routing import Route
 
 from qport.errors import QportError
-from qport.inspection.curves import Selection
-from qport.inspection.inspector import Inspector, Json
+from qport.inspection.dashboard.overlay import overlay
+from qport.inspection.inspector import ORDERS, Inspector, Json
 from qport.rpc.connection import Connection
 
 _PAGE = Path(__file__).with_name("page")
-_MOST_POINTS = 600
+_LISTED_STATES = 20
+# A server that takes longer than this to list its tables is shown as away.
+_PULSE_SECONDS = 3.0
 # Whatever a name holds, the browser runs only our scripts and reaches only this server.
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; "
@@ -34,8 +36,13 @@ _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
 def make_app(connection: Connection) -> Starlette:
     inspector = Inspector(connection)
 
+    def pulse(_: QueryParams) -> Json:
+        listed = inspector.pulse(_PULSE_SECONDS)
+        connection.answered = True
+        return {"server": connection.address, "tables": listed}
+
     def tables(_: QueryParams) -> Json:
-        return {"server": connection.address, "tables": inspector.tables()}
+        return {"tables": inspector.tables()}
 
     def table(query: QueryParams) -> Json:
         return inspector.table(query.get("table", ""))
@@ -43,22 +50,17 @@ def make_app(connection: Connection) -> Starlette:
     def findings(query: QueryParams) -> Json:
         return {"findings": inspector.findings(query.get("table", ""))}
 
+    def importance(query: QueryParams) -> Json:
+        return {"shares": list(inspector.importance(query.get("table", "")).items())}
+
     def curves(query: QueryParams) -> Json:
-        selection = Selection(query.get("run"), query.get("game"), "evaluations" in query)
-        found = inspector.curves(query.get("table", ""), selection)
-        window, per_point = found.usual_window, found.episodes_per_point(_MOST_POINTS)
-        lines = {name: found.line(name, window, per_point) for name in found.measures}
-        return {
-            "window": window,
-            "lines": [
-                {"name": name} | {field: all.tolist() for field, all in line._asdict().items()}
-                for name, line in lines.items()
-            ],
-        }
+        return overlay(inspector, query)
 
     def policy(query: QueryParams) -> Json:
-        axes, where = query.getlist("axis"), query.getlist("where")
-        return inspector.policy_map(query.get("table", ""), axes, where)
+        name, axes, where = query.get("table", ""), query.getlist("axis"), query.getlist("where")
+        order = query.get("sort") if query.get("sort") in ORDERS else None
+        states = inspector.states(name, where, query.get("key", ""), order, _LISTED_STATES)
+        return states | {"map": inspector.policy_map(name, axes, where) if axes else None}
 
     def api(answer: Callable[[QueryParams], Json]) -> Route:
         def respond(request: Request) -> Response:
@@ -67,7 +69,9 @@ def make_app(connection: Connection) -> Starlette:
                     return JSONResponse(answer(request.query_params), headers=_HEADERS)
             except QportError as error:
                 status = {"UNAVAILABLE": 503, "NOT_FOUND": 404}.get(error.code or "", 400)
-                return JSONResponse({"error": str(error)}, status, _HEADERS)
+                gone = status == 503 and connection.answered
+                message = f"The server at {connection.address} does not answer." if gone else error
+                return JSONResponse({"error": str(message)}, status, _HEADERS)
 
         return Route(f"/api/{answer.__name__}", respond)
 
@@ -76,7 +80,7 @@ def make_app(connection: Connection) -> Starlette:
         routes=[
             _file("/", _PAGE / "index.html"),
             *(_file(f"/{path.name}", path) for path in [*_PAGE.iterdir(), plotly]),
-            *map(api, (tables, table, findings, curves, policy)),
+            *map(api, (pulse, tables, table, findings, importance, curves, policy)),
         ],
         # Another site could otherwise point its own name at this machine, and read the tables.
         middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"])],

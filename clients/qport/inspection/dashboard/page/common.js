@@ -1,12 +1,17 @@
 // What every part of the page uses. Names come from games, so they only ever become text nodes.
 
 export const byId = (id) => document.getElementById(id);
+export const control = (name) => document.querySelector(`form [name=${name}]`);
 
 export function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
   made.append(...children);
   return made;
 }
+
+/** Return the nodes of a message that has `commands` in backticks. */
+export const prose = (text) =>
+  text.split(/`([^`]+)`/).map((part, place) => (place % 2 ? element("code", {}, part) : part));
 
 export function number(value) {
   if (value === null || value === undefined) return "–";
@@ -16,50 +21,24 @@ export function number(value) {
   return value.toLocaleString("en", digits);
 }
 
-/** Offer these [value, label] pairs, and keep the user's choice if it is among them. */
-export function offer(select, choices, fallback = choices[0]?.[0]) {
+export const percent = (share) => `${Math.round(100 * share)}%`;
+
+/** Offer these [value, label] pairs, with this one chosen. */
+export function offer(select, choices, chosen) {
   const offered = [...select.options].map((option) => [option.value, option.textContent]);
   // Rebuilding the list would close it under the user's pointer.
-  if (JSON.stringify(offered) === JSON.stringify(choices)) return;
-  const kept = choices.some(([value]) => value === select.value) && offered.length;
-  const chosen = kept ? select.value : fallback;
-  select.replaceChildren(...choices.map(([value, label]) => new Option(label, value)));
-  select.value = chosen;
+  if (JSON.stringify(offered) !== JSON.stringify(choices)) {
+    select.replaceChildren(...choices.map(([value, label]) => new Option(label, value)));
+  }
+  if (select.value !== chosen) select.value = chosen;
 }
 
-/** Return the answer, which holds `error` if there is a message for the user instead. */
-export async function ask(what, query) {
-  try {
-    const response = await fetch(`api/${what}?${new URLSearchParams(query)}`);
-    return await response.json();
-  } catch {
-    return { error: "The dashboard does not answer. Run `qport dashboard` again." };
-  }
-}
+// Plotly reads its labels as a subset of HTML.
+export const plain = (text) => text.replace(/[&<>]/g, (letter) => `&#${letter.charCodeAt(0)};`);
 
-/**
- * Run `refresh` again and again while the page is in view, and return a function that runs it now.
- * It rests `rest` times as long as it works, so that a large table's training keeps its speed.
- */
-export function repeat(refresh, rest) {
-  let timer, running, again;
-  let lastWork = 0;
-  async function run() {
-    clearTimeout(timer);
-    again = running;
-    if (running) return;
-    running = true;
-    const began = performance.now();
-    try {
-      if (!document.hidden) await refresh();
-    } finally {
-      const work = performance.now() - began;
-      // The shorter of two, so that one hiccup does not freeze the page.
-      const pause = Math.max(1000, Math.min(rest * Math.min(work, lastWork), 30_000));
-      timer = setTimeout(run, again ? 0 : pause);
-      [running, lastWork] = [false, work];
-    }
-  }
-  document.addEventListener("visibilitychange", run);
-  return run;
+export function plot(chart, traces, layout) {
+  const font = { family: "system-ui, sans-serif", size: 11, color: "#5d6879" };
+  const { clientWidth: width, clientHeight: height } = chart;
+  const config = { displayModeBar: false, doubleClick: "autosize", showTips: false };
+  Plotly.react(chart, traces, { font, width, height, showlegend: false, ...layout }, config);
 }
