@@ -16,6 +16,8 @@ from qport_api.best import best_actions, softmax, tried_values
 from qport_api.columns import Floats
 from qport_api.display import is_ignored, show_bins
 from qport_api.v1 import tables_pb2 as pb
+from qport_api.v1.checkpoints_pb2 import Checkpoint, ListCheckpointsRequest
+from qport_api.v1.checkpoints_pb2_grpc import CheckpointServiceStub
 from qport_api.v1.learner_pb2 import ALGORITHM_NETWORK, Feature
 
 Json = dict[str, Any]
@@ -32,6 +34,7 @@ class Inspector:
 
     def __init__(self, connection: Connection) -> None:
         self._stub = connection.tables
+        self._checkpoints = CheckpointServiceStub(connection.channel)
 
     def tables(self) -> list[Json]:
         return list(map(_summary, self._stub.ListTables(pb.ListTablesRequest(scores=True)).tables))
@@ -120,6 +123,9 @@ class Inspector:
         """Return the latest evaluation runs."""
         numbers = [run.number for run in self._runs(name) if run.evaluation][-most:]
         return self._episodes(name, numbers) if numbers else []
+
+    def checkpoints(self, name: str) -> Sequence[Checkpoint]:
+        return self._checkpoints.ListCheckpoints(ListCheckpointsRequest(table=name)).checkpoints
 
     def _episodes(self, name: str, numbers: Sequence[int]) -> list[pb.ListEpisodesResponse]:
         return list(self._stub.ListEpisodes(pb.ListEpisodesRequest(table=name, numbers=numbers)))

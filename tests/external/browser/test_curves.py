@@ -30,7 +30,7 @@ def test_zooming_in_shows_each_episode(server, table, open_dashboard):
     expect(page.locator("#curves-note")).to_contain_text("Dots are means")
 
 
-def test_evaluations_and_runs_are_marked_apart_from_the_training(server, table, open_dashboard):
+def test_evaluations_runs_and_checkpoints_are_marked(server, table, open_dashboard, cli):
     record_run(server, table, [1, 2, 3])
     record_run(server, table, [8, None, 10], run=2, evaluate=True)
     record_run(server, table, [4], run=3)
@@ -41,6 +41,10 @@ def test_evaluations_and_runs_are_marked_apart_from_the_training(server, table, 
     shows_data(page, SCORES, "x", [4, 4, None], trace=-2)
     expect(figure(page, "training score")).to_have_text("2.5")
     expect(figure(page, "last evaluation")).to_have_text("9")
+    cli("checkpoint", table, "--name", "tidy")
+    marks = f"document.querySelector('{SCORES}').data.at(-1)"
+    page.wait_for_function(f"() => {marks}.text.at(-1)?.endsWith('(\"tidy\"), at 4 steps')")
+    assert page.evaluate(f"{marks}.x.at(-1)") == 4
 
 
 def test_tables_are_compared_by_steps_learned(server, table, open_dashboard):

@@ -124,8 +124,8 @@ def test_keyed_table_lists_its_states_and_searches_them(server, table, open_dash
         server.update(table, key, action, reward)
     page = open_dashboard(table)
     rows = page.locator("#states tr")
-    expect(rows.nth(0).locator("th")).to_have_text(["key", "best", "a1", "b1", "visits"])
-    expect(rows.nth(2).locator("td")).to_have_text(["X..", "b1", "\N{EN DASH}", "3", "2"])
+    expect(rows.nth(0).locator("th")).to_have_text(["key", "best", "visits", "a1", "b1"])
+    expect(rows.nth(2).locator("td")).to_have_text(["X..", "b1", "2", "\N{EN DASH}", "3"])
     page.get_by_label("Search").press_sequentially("XO")
     expect(page.locator("#states .key")).to_have_text([".XO"])
     expect(page.get_by_label("Search")).to_be_focused()
@@ -137,7 +137,7 @@ def test_policy_gradient_shows_each_actions_probability(server, table, open_dash
         server.update(table, 0, action, reward, game_id=1)
     left, right = (f"{chance:.0%}" for chance in server.select(table, 0).probabilities)
     page = open_dashboard(table)
-    expect(page.locator("#states td")).to_have_text(["0", "left", left, right, "2"])
+    expect(page.locator("#states td")).to_have_text(["0", "left", "2", left, right])
     hover = page.evaluate("document.querySelector('#policy').data[0].hovertext[0][0]")
     assert f"<b>left</b> {left}<br><b>right</b> {right}" in hover and "best in" not in hover
 

@@ -45,7 +45,9 @@ def make_app(connection: Connection) -> Starlette:
         return {"tables": inspector.tables()}
 
     def table(query: QueryParams) -> Json:
-        return inspector.table(query.get("table", ""))
+        name = query.get("table", "")
+        numbers = [checkpoint.number for checkpoint in inspector.checkpoints(name)]
+        return inspector.table(name) | {"checkpoints": numbers}
 
     def findings(query: QueryParams) -> Json:
         return {"findings": inspector.findings(query.get("table", ""))}

@@ -7,6 +7,7 @@ import numpy as np
 from starlette.datastructures import QueryParams
 
 from qport.errors import QportError
+from qport.inspection.checkpoints import title
 from qport.inspection.curves import Curves, Selection, episodes_per_point, usual_window
 from qport.inspection.inspector import Inspector, Json
 from qport_api.columns import Bools, Floats
@@ -85,7 +86,7 @@ def _lines(curves: Curves, view: _View, window: int) -> Json:
 
 
 def _marks(inspector: Inspector, table: str, curves: Curves, view: _View) -> Json:
-    """Return where runs began, and the evaluations' means, as far as the curves reach."""
+    """Return the starts of runs, the evaluations and the checkpoints, since the curves start."""
     across = curves.transitions if view.by_steps else curves.first_episodes
     places, first_rows = np.unique(curves.run_places, return_index=True)
     runs = [
@@ -106,7 +107,12 @@ def _marks(inspector: Inspector, table: str, curves: Curves, view: _View) -> Jso
                     "means": _means(played),
                 }
             )
-    marks = {"runs": runs[1:], "evaluations": evaluations}
+    checkpoints = [
+        {"x": view.place(curves, one.transitions), "name": title(one), "steps": one.transitions}
+        for one in inspector.checkpoints(table)
+        if not one.transitions < earliest
+    ]
+    marks = {"runs": runs[1:], "evaluations": evaluations, "checkpoints": checkpoints}
     return {
         kind: [mark for mark in all if view.start <= mark["x"] <= view.stop][-_MOST_MARKS:]
         for kind, all in marks.items()

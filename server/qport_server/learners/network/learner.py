@@ -17,7 +17,7 @@ from qport_server.capacity import Capacity
 from qport_server.learners.base import Learner
 from qport_server.learners.counters import SCHEDULED, TRANSITIONS
 from qport_server.learners.episode_rows import OWN, EpisodeMemory
-from qport_server.learners.network.replay import LATEST, REWARD, ReplayBuffer
+from qport_server.learners.network.replay import ENDED, LATEST, REWARD, ReplayBuffer
 from qport_server.learners.network.trainer import Trainer
 from qport_server.learners.rng import Draws, branch, uniform
 from qport_server.learners.schedules import LEARNING_RATE, scheduled, schedules_of
@@ -129,6 +129,7 @@ class NetworkLearner(Learner):
         """Return `observations`, and which actions were legal in each."""
         replay = self._replay
         rows = replay.some_rows(replay.oldest(replay.end), replay.end, most)
+        rows = rows[rows[:, ENDED] == 0]  # Those only repeat the observation before.
         return rows[:, replay.features], replay.legal(rows)
 
     def learn(self, transitions: Transitions, counters: Floats) -> None:

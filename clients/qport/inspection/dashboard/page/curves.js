@@ -136,7 +136,7 @@ function marksOf({ runs = [], checkpoints = [] }) {
   const triangles = {
     x: checkpoints.map(({ x }) => x),
     y: checkpoints.map(() => 0),
-    text: checkpoints.map(({ name, steps }) => `checkpoint ${name}, at ${number(steps)} steps`),
+    text: checkpoints.map(({ name, steps }) => `${name}, at ${number(steps)} steps`),
     mode: "markers",
     marker: { symbol: "triangle-up", size: 8, color: MARK },
   };

@@ -43,7 +43,9 @@ export function policyQuery() {
 
 export function offerPolicy(table) {
   const keyed = !Object.keys(table.features).length;
-  for (const label of byId("policy-form").children) label.hidden = label.matches(".keys") !== keyed;
+  for (const label of byId("policy-form").children) {
+    label.hidden = label.matches(".keys") ? !keyed : !ranked?.length;
+  }
   if (!ranked?.length) return;
   const names = Object.keys(table.features).filter((name) => ranked.includes(name));
   const features = names.map((name) => [name, name]);
@@ -66,13 +68,10 @@ export function drawPolicy({ error, map, listed = [], matching }, table) {
   byId("map").hidden = !shown;
   if (shown) drawMaps(map, axes(), table);
 
-  const things = table.states === null ? "sampled observations" : "states";
+  const thing = table.states === null ? "sampled observation" : "state";
   const count = listed.length < matching ? `${listed.length} of ${number(matching)}` : matching;
-  byId("states-title").textContent = error
-    ? ""
-    : matching
-      ? `${count} ${things}`
-      : "No state matches.";
+  const title = matching ? `${count} ${thing}${matching > 1 ? "s" : ""}` : "No state matches.";
+  byId("states-title").textContent = error ? "" : title;
   byId("states").replaceChildren(...(listed.length ? stateRows(listed, table) : []));
 }
 
@@ -92,45 +91,28 @@ function stateRows(listed, { actions, features, preferences }) {
   const names = Object.keys(features).filter((name) =>
     ranked.slice(0, MOST_COLUMNS).includes(name),
   );
-  const worth = (state, action) =>
-    preferences ? percent(state.probabilities[action]) : number(state.values[action]);
-  const leaders = (state) =>
-    state.valued.toSorted((a, b) => state.values[b] - state.values[a]).slice(0, 3);
+  const worth = (state, action) => {
+    if (!state.valued.includes(action)) return "–";
+    return preferences ? percent(state.probabilities[action]) : number(state.values[action]);
+  };
+  const best = (state) =>
+    state.best.length > 3 ? `a tie of ${state.best.length}` : state.best.join(", ") || "–";
+  const visits = (state) => number(Object.values(state.visits).reduce((a, b) => a + b));
+  const leaders = (state) => {
+    const ordered = state.valued.toSorted((a, b) => state.values[b] - state.values[a]);
+    return ordered
+      .slice(0, 3)
+      .map((action) => `${action}: ${worth(state, action)}`)
+      .join(", ");
+  };
+  const byAction = actions.map((action) => [action, "number", (state) => worth(state, action)]);
   // Each is a title, a class, and what to write for a state.
   const columns = [
     ...("key" in listed[0] ? [["key", "key", (state) => state.key]] : []),
     ...names.map((name) => [name, "", (state) => state.ranges[name]]),
-    [
-      "best",
-      "best",
-      (state) =>
-        state.best.length > 3 ? `a tie of ${state.best.length}` : state.best.join(", ") || "–",
-    ],
-    ...(actions.length <= MOST_COLUMNS
-      ? actions.map((action) => [
-          action,
-          "number",
-          (state) => (state.valued.includes(action) ? worth(state, action) : "–"),
-        ])
-      : [
-          [
-            "best three",
-            "",
-            (state) =>
-              leaders(state)
-                .map((action) => `${action} ${worth(state, action)}`)
-                .join(", "),
-          ],
-        ]),
-    ...(listed[0].visits
-      ? [
-          [
-            "visits",
-            "number",
-            (state) => number(Object.values(state.visits).reduce((a, b) => a + b)),
-          ],
-        ]
-      : []),
+    ["best", "best", best],
+    ...(listed[0].visits ? [["visits", "number", visits]] : []),
+    ...(actions.length <= MOST_COLUMNS ? byAction : [["best three", "", leaders]]),
   ];
   const headings = columns.map(([title, kind]) =>
     element("th", { title, className: kind === "number" ? kind : "" }, title),
