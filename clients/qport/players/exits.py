@@ -9,7 +9,6 @@ import threading
 import time
 from contextlib import suppress
 
-from qport.errors import QportError
 from qport.players.base import BasePlayer
 
 _FORKED = (
@@ -68,7 +67,7 @@ def _close(player: BasePlayer) -> bool:
     """Return whether everything was delivered."""
     try:
         player.close()
-    except QportError as error:
+    except Exception as error:
         with suppress(OSError):  # The terminal may be gone.
             print(f"qport: {error}", file=sys.stderr, flush=True)
         return False
@@ -103,7 +102,10 @@ def _deliver_and_die(number: int) -> None:
 
 def _on_main_thread_end() -> None:
     if _players:
-        threading.Thread(target=_after_other_threads, name="qport-exit").start()
+        with suppress(
+            RuntimeError
+        ):  # Python 3.12.0 to 3.12.2 start no thread now. `atexit` remains.
+            threading.Thread(target=_after_other_threads, name="qport-exit").start()
 
 
 def _after_other_threads() -> None:

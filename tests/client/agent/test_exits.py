@@ -39,7 +39,7 @@ def start(tmp_path, table):
         (tmp_path / "game.py").write_text(HEAD + textwrap.dedent(script))
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
         game = subprocess.Popen(
-            [sys.executable, "game.py", table],
+            [sys.executable, "-Wignore:This process", "game.py", table],
             cwd=tmp_path,
             env=os.environ | {"GRPC_VERBOSITY": "NONE"},
             text=True,

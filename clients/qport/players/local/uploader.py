@@ -139,13 +139,14 @@ class Uploader:
             self._change.wait(0.1)
 
     def _check(self) -> None:
-        if isinstance(failure := self.failure, QportError):
-            steps = len(self.queue) * self._width
-            lost = f"Up to {steps:,} of this game's last steps were not learned."
-            failure = QportError(f"{failure.message} {lost}", failure.code, failure.reason)
-        if failure:
-            self._reported = True
-            raise failure
+        if not (failure := self.failure):
+            return
+        self._reported = True
+        steps = len(self.queue) * self._width
+        lost = f"Up to {steps:,} of this game's last steps were not learned."
+        if isinstance(failure, QportError):
+            raise QportError(f"{failure.message} {lost}", failure.code, failure.reason)
+        raise QportError(f"Sending failed: {failure!r}. {lost}") from failure
 
     def _run(self) -> None:
         try:
