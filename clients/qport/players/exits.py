@@ -68,10 +68,16 @@ def _close(player: BasePlayer) -> bool:
     try:
         player.close()
     except Exception as error:
+        _never_free(player)
         with suppress(OSError):  # The terminal may be gone.
             print(f"qport: {error}", file=sys.stderr, flush=True)
         return False
     return True
+
+
+def _never_free(player: BasePlayer) -> None:
+    """Freeing a gRPC channel waits for its threads, which a fork or an exit may have lost."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(player))
 
 
 def _on_signal(number: int, _frame: object) -> None:
@@ -149,8 +155,7 @@ def _after_fork() -> None:
     """Disown the parent's players, whose threads the child does not have."""
     for player in _players:
         player.stopped, player.lock = _FORKED, threading.RLock()
-        # Never freed: a gRPC call cancels itself then, under a lock that no thread will release.
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(player))
+        _never_free(player)
     _players.clear()
     update_signals()
 
