@@ -46,7 +46,9 @@ def settings_to_wire(settings: Settings) -> pb.Settings:
 
 def settings_from_wire(message: pb.Settings) -> Settings:
     given = {field.name: value for field, value in message.ListFields()}
-    settings: dict[str, Any] = {"learner": learner_name(given.pop("algorithm"))}
+    settings: dict[str, Any] = (
+        {"learner": learner_name(message.algorithm)} if message.algorithm else {}
+    )
     for name, value in given.items():
         if name in Settings.__annotations__:
             schedule = given.get(f"{name}_schedule")
