@@ -125,6 +125,23 @@ def test_many_games_share_the_training_that_sixteen_would_earn():
     assert 0 < rounds(8) < rounds(16) == rounds(256)
 
 
+def test_it_keeps_exploring_until_rewards_have_told_it_something():
+    table, seen = network_table(1), np.arange(80)
+    learn(table, seen, [0] * 80, [-1] * 80, seen + 1)
+    assert (table.learner.exploration(0.02), table.learner.exploration(0)) == (1, 0)
+    learn(table, seen, [0] * 80, [-1] * 80, seen + 1, terminated=seen < 4)
+    assert table.learner.exploration(0.02) == 1 / 5
+    learn(table, seen, [0] * 80, [-1] * 80)
+    assert table.learner.exploration(0.02) == 0.02
+
+
+def test_a_game_repeats_some_random_actions_for_long(server, table):
+    with qport.Agent(table, features={"x": float}, actions=list("abcd"), seed=1) as agent:
+        actions = "".join(agent.act({"x": step}) for step in range(300))
+    assert set(actions) == set("abcd")
+    assert any(action * 15 in actions for action in "abcd")
+
+
 def test_only_numbers_far_outside_its_training_are_unfamiliar():
     table = network_table(2)
     assert table.learner.unfamiliar(observed(table, [[0, 0]])).all()

@@ -114,8 +114,8 @@ class NetworkLearner(Learner):
         return self._networks[exploring]
 
     def exploration(self, epsilon: float) -> float:
-        """Until the first reward there is nothing to be greedy for, so every action is random."""
-        return epsilon if self.rounds or not epsilon else 1.0
+        """A schedule cannot know how sparse rewards are, so few of them keep exploration up."""
+        return max(epsilon, 1 / max(self._trainer.progress.events, 1)) if epsilon else 0.0
 
     def familiar(self) -> Floats:
         return self._trainer.scaling.familiar()
@@ -196,7 +196,9 @@ class NetworkLearner(Learner):
         """With the latest steps: training on from none would soon undo what was learned."""
         replay = self._replay
         start = max(replay.oldest(replay.end), replay.end - _EXPORTED_NUMBERS // replay.width)
-        return self._trainer.state_dict() | {"replay": replay.rows(start, replay.end).ravel()}
+        state = self._trainer.state_dict()
+        state["unseen_row"] = np.maximum(state["unseen_row"] - start, 0)
+        return state | {"replay": replay.rows(start, replay.end).ravel()}
 
     def load_state_dict(self, columns: Mapping[str, Floats]) -> None:
         expected = self._trainer.state_dict()
@@ -209,7 +211,8 @@ class NetworkLearner(Learner):
             raise ValueError("a number in 'replay' is not finite, or is too large for a reward")
         self._replay.replace(rows)
         self._trainer.check(columns)
-        self._trainer.load_state_dict({**columns, "unseen_row": np.zeros(1)})
+        unseen_row = np.minimum(columns["unseen_row"], len(rows))
+        self._trainer.load_state_dict({**columns, "unseen_row": unseen_row})
         self._networks.clear()
         self.network().check(features=len(self._spec.features), actions=len(self._spec.actions))
         self._save()

@@ -12,7 +12,7 @@ from qport_api.columns import Floats
 from qport_api.network import Floats32, Inputs, Layer, Network
 from qport_api.v1.learner_pb2 import OpenTableRequest
 from qport_server.learners.network.layers import Adam, Parameters, backward, forward
-from qport_server.learners.network.replay import ACTION, ENDED, REWARD, ReplayBuffer
+from qport_server.learners.network.replay import ACTION, BACK, ENDED, REWARD, ReplayBuffer
 from qport_server.learners.network.rule import SHARED, TYPICAL, lambda_returns, loss_gradient
 from qport_server.learners.network.scaling import Scaling
 from qport_server.learners.rng import LEARNING
@@ -21,8 +21,12 @@ HIDDEN = (64, 64)
 # The support has this many sizes of surprise on each side of zero.
 _SIZES = 4
 _BATCH, _UPDATES_A_ROUND = 128, 4
-# How far the target network, and the average that plays greedily, move in a round.
-_TARGET_RATE, _AVERAGE_RATE = 0.4, 0.03
+# How far the target network moves in a round.
+_TARGET_RATE = 0.4
+# The weights that play greedily are an average over this share of all rounds, up to a limit.
+_AVERAGED_SHARE, _MOST_AVERAGED_ROUNDS = 0.04, 250
+# An error is a surprise from this many times the median one.
+_SURPRISING = 4
 # The L1 penalty on the first layer, which lets it ignore inputs that do not matter.
 _SPARSITY = 0.03
 # The trace fades over this many mean TD errors of gap to the best action.
@@ -48,9 +52,13 @@ class Progress:
     largest_reward: float = 0
     # Errors up to this size are usual, and the rest is a surprise.
     threshold: float = 1
-    # Running averages: the mean and median size of a TD error, and the deviation of the returns.
+    # How many steps had news: another reward than the step before, or a reward at the end.
+    events: float = 0
+    last_reward: float = 0
+    # Running averages: the mean and median size of a TD error, and the returns' size and deviation.
     td_error: float = 0
     median_error: float = 0
+    size: float = 0
     spread: float = 0
 
 
@@ -106,7 +114,8 @@ class Trainer:
         first -= first.clip(-penalty, penalty)
         progress.rounds += 1
         self.target.move_towards(self.online, _TARGET_RATE)
-        self.average.move_towards(self.online, min(1, max(_AVERAGE_RATE, 8 / progress.rounds)))
+        averaged = min(_AVERAGED_SHARE * progress.rounds, _MOST_AVERAGED_ROUNDS)
+        self.average.move_towards(self.online, 1 / max(averaged, 1))
         self._track(np.abs(errors), returns)
 
     def state_dict(self) -> dict[str, Floats]:
@@ -126,7 +135,7 @@ class Trainer:
         for name, array in self._arrays().items():
             if array.dtype != float and np.abs(columns[name]).max() > _LARGEST_WEIGHT:
                 raise ValueError(f"a number in {name!r} is larger than {_LARGEST_WEIGHT:g}")
-        for name in "adam.variance", *asdict(self.progress):
+        for name in "adam.variance", *(asdict(self.progress).keys() - {"last_reward"}):
             if columns[name].min() < 0 or (name in ("unit", "threshold") and not columns[name]):
                 raise ValueError(f"a number in {name!r} is too low")
         if columns["support"][_SIZES] or np.diff(columns["support"]).min() <= 0:
@@ -154,8 +163,8 @@ class Trainer:
         first, *others, last = self.online.layers
         for weights, _ in first, *others:
             weights[:] = random.normal(size=weights.shape) / math.sqrt(len(weights))
-        first.weights[:] *= 0.3
-        first.biases[:] = random.normal(0, 0.15, len(first.biases))
+        first.weights[:] *= 0.7
+        first.biases[:] = random.normal(0, 0.6, len(first.biases))
         last.biases.reshape(self._head)[SHARED, 1:] = -2 * np.abs(np.arange(-_SIZES, _SIZES + 1))
         self.target.flat[:] = self.average.flat[:] = self.online.flat
 
@@ -167,11 +176,16 @@ class Trainer:
     def _look_at_new_rows(self, oldest: int, end: int) -> None:
         progress = self.progress
         rows = self._replay.rows(max(oldest, int(progress.unseen_row)), end)
-        if len(rows):
-            progress.unseen_row = end
-            self.scaling.widen(rows[:, self._replay.features])
-            if (largest := float(np.abs(rows[:, REWARD]).max())) > 2 * progress.largest_reward:
-                progress.largest_reward, progress.next_fit = largest, progress.rounds
+        rewards, ended = rows[rows[:, BACK] > 0, REWARD : ENDED + 1].T
+        if not len(rewards):
+            return
+        progress.unseen_row = end
+        self.scaling.widen(rows[:, self._replay.features])
+        changed = rewards != np.append(progress.last_reward, rewards[:-1])
+        progress.events += np.count_nonzero(changed | (ended * rewards != 0))
+        progress.last_reward = float(rewards[-1])
+        if (largest := float(np.abs(rewards).max())) > 2 * progress.largest_reward:
+            progress.largest_reward, progress.next_fit = largest, progress.rounds
 
     def _fit_scales(self, oldest: int, end: int) -> None:
         """Size the inputs and outputs to the stored steps: often at first, then seldom."""
@@ -181,13 +195,14 @@ class Trainer:
         rewards = np.abs(self._replay.rows(oldest, end, REWARD))
         if rewards.max() >= _LEAST_REWARD:
             progress.largest_reward = float(rewards.max())
-        unit = max(progress.spread, float(rewards.mean()), progress.largest_reward / len(rewards))
+        reward = max(float(rewards.mean()), progress.largest_reward / len(rewards))
+        unit = max(progress.spread, reward, min(progress.size, 10 * reward))
         # The values stay as they are (van Hasselt et al., 2016), unless rewards have collapsed.
         for parameters in self.online, self.target, self.average:
             for outputs in parameters.layers[-1]:
                 outputs.reshape(-1, *self._head)[..., TYPICAL] *= min(progress.unit / unit, 10)
         progress.unit = unit
-        progress.threshold = max(2 * progress.median_error or unit, unit / 100)
+        progress.threshold = max(_SURPRISING * progress.median_error or unit, unit / 100)
         least = 2 * progress.threshold
         most = max(2 * progress.largest_reward, 4 * progress.spread, 4 * least)
         sizes = np.geomspace(least / unit, most / unit, _SIZES)
@@ -226,6 +241,7 @@ class Trainer:
         spread = float(np.abs(returns - returns.mean()).mean())
         progress.td_error += share * (unit * float(errors.mean()) - progress.td_error)
         progress.median_error += share * (unit * median - progress.median_error)
+        progress.size += share * (unit * abs(float(returns.mean())) - progress.size)
         progress.spread += share * (unit * spread - progress.spread)
 
 
