@@ -16,9 +16,13 @@ $(BENCH)/installed: pyproject.toml benchmarks/peers/requirements.txt
 .PHONY: bench-learning bench-learners
 
 # Game steps to a near-optimal policy, and scores on binned games, for the planner and for Q-learning.
+# Then the network's figures, beside Stable-Baselines3 if learning/requirements.txt is installed.
 bench-learning: $(INSTALLED)
 	$(BIN)/python -m benchmarks.learning.sample_efficiency
 	$(BIN)/python -m benchmarks.learning.binned_games
+	$(BIN)/python -m benchmarks.learning.network marks
+	$(BIN)/python -m benchmarks.learning.network games
+	$(BIN)/python -m benchmarks.learning.network crowd
 
 # The comparisons in docs/learners.md, and their charts.
 COMPARE = $(BIN)/qport compare --seeds 3 --overwrite --output docs/images/learners-$(1).png

@@ -218,5 +218,18 @@ def games(names: Sequence[str], seeds: int, peer_seeds: int, bin_seeds: int) -> 
                 report(name, f"PPO, {PPO_STEPS:,} steps", [judge(EPISODES) for judge in judges])
 
 
+@main.command()
+def crowd() -> None:
+    """Steps for each second of the server's CPU, with 1,024 games of CartPole."""
+    games, steps = gymnasium.make_vec("CartPole-v1", 1_024), 1_000_000
+    with new_server() as (server, process):
+        before = sum(process.cpu_times()[:2])
+        qport.train(games, "crowd", steps=steps, learner="network", seed=0, server=server)
+        seconds = sum(process.cpu_times()[:2]) - before
+        report("1,024 games", "steps a CPU-second", [steps / seconds])
+        single = partial(gymnasium.make, "CartPole-v1")
+        report("1,024 games", "score", [greedy_score(single, "crowd", server, EPISODES)])
+
+
 if __name__ == "__main__":
     main()
