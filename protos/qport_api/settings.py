@@ -29,4 +29,4 @@ def carried_over(old: Settings, algorithm: Algorithm.ValueType) -> Settings:
     """
     if algorithm in (0, old.algorithm):
         return old
-    return Settings(discount=old.discount, seed=old.seed)
+    return Settings(algorithm=algorithm, discount=old.discount, seed=old.seed)

@@ -19,12 +19,12 @@ from qport.errors import QportError
 def explaining_faults(env: Any) -> Iterator[None]:
     try:
         yield
-    except (AssertionError, AttributeError, LookupError, TypeError, ValueError):
+    except (AssertionError, AttributeError, LookupError, TypeError, ValueError) as error:
         fault = None
         with suppress(Exception):  # Then the first error is the one to show.
             fault = _find_fault(getattr(env, "unwrapped", env))
         if fault:
-            raise QportError(fault) from None
+            raise QportError(f"{fault} The run failed with {error!r:.200}.") from None
         raise
 
 

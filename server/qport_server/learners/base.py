@@ -72,26 +72,30 @@ class Learner(ABC):
         self, observations: Observations, games: Words, epsilon: float | None, draws: Draws
     ) -> Ints:
         """Choose epsilon-greedily for these games, or with no epsilon, by the learned policy."""
-        values = self.values(observations, exploring=epsilon is not None)
-        actions = np.zeros(len(values), np.int64)
-        legal, present = observations.legal, observations.present
-        _choose(values, legal, present, epsilon or 0.0, self.softmax, draws, actions)
+        values, rows = self.value_rows(observations, exploring=epsilon is not None)
+        actions = np.zeros(len(rows), np.int64)
+        seen = rows, observations.legal, observations.present
+        _choose(values, seen, epsilon or 0.0, self.softmax, draws, actions)
         return actions
+
+    def value_rows(self, observations: Observations, *, exploring: bool) -> tuple[Floats, Ints]:
+        """Return rows x actions, and each entry's row. A learner that holds them saves a copy."""
+        return self.values(observations, exploring=exploring), np.arange(len(observations.present))
 
 
 @in_place
 def _choose(
     values: Floats,
-    legal: Bools,
-    present: Bools,
+    seen: tuple[Ints, Bools, Bools],
     epsilon: float,
     softmax: bool,
     draws: Draws,
     actions: Ints,
 ) -> None:
+    rows, legal, present = seen
     seed, purpose, number = draws
     seed = branch(branch(seed, purpose), number)
-    for entry in range(len(values)):
+    for entry in range(len(rows)):
         if present[entry]:
             allowed, draw = legal_at(legal, entry), uniform(seed, entry)
-            actions[entry] = policy.choose(values[entry], allowed, epsilon, softmax, draw)
+            actions[entry] = policy.choose(values[rows[entry]], allowed, epsilon, softmax, draw)

@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from qport_api.columns import Bools, Floats, Ints, Words
-from qport_api.jit import in_place
 from qport_api.refusals import past_limit
 from qport_api.v1.learner_pb2 import OpenTableRequest
 from qport_server.capacity import Capacity
@@ -97,10 +96,15 @@ class TabularLearner(Learner):
             yield done / passes
 
     def values(self, observations: Observations, *, exploring: bool = False) -> Floats:
-        return self._layer(observations, self.explores_by if exploring else VALUES)
+        values, states = self.value_rows(observations, exploring=exploring)
+        return values[states]
+
+    def value_rows(self, observations: Observations, *, exploring: bool) -> tuple[Floats, Ints]:
+        layer = self.explores_by if exploring else VALUES
+        return self.cells.rows[:, layer], self._find(observations)
 
     def unfamiliar(self, observations: Observations) -> Bools:
-        unvisited: Bools = self._layer(observations, VISITS).sum(axis=1) == 0
+        unvisited: Bools = self.cells.rows[self._find(observations), VISITS].sum(axis=1) == 0
         return unvisited & observations.present
 
     def add_states(self, codes: Words, wanted: Bools) -> Ints:
@@ -152,13 +156,11 @@ class TabularLearner(Learner):
         rows, marks = self.cells.rows, self.cells.marks
         self.loop(rows, marks, memories, numbered, counters, schedules, self._seed, prepared)
 
-    def _layer(self, observations: Observations, layer: int) -> Floats:
-        states = observations.places
-        if states is None:
-            states, _ = self.states.find(self.codec.encode(observations), observations.present)
-        rows = np.empty((len(states), self.cells.rows.shape[2]))
-        _gather(self.cells.rows, layer, states, rows)
-        return rows
+    def _find(self, observations: Observations) -> Ints:
+        if observations.places is not None:
+            return observations.places
+        states, new = self.states.find(self.codec.encode(observations), observations.present)
+        return np.maximum(states, NONE) if new else states
 
     def _number(self, before: Observations, after: Observations) -> tuple[Ints, Ints]:
         if before.places is not None and after.places is not None:
@@ -197,11 +199,3 @@ class TabularLearner(Learner):
     def _claim(self, new_states: int) -> bool:
         size = self._arrays.watched_bytes() + new_states * self.cells.row_bytes
         return self._capacity.memory.claim(self._arrays, size)
-
-
-@in_place
-def _gather(cells: Floats, layer: int, states: Ints, rows: Floats) -> None:
-    for entry in range(len(states)):
-        state = max(states[entry], NONE)
-        for action in range(cells.shape[2]):
-            rows[entry, action] = cells[state, layer, action]

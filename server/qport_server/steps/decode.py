@@ -20,6 +20,8 @@ from qport_server.table.table import Table
 
 inlined(checks.in_range)
 
+_FEW = 48
+
 Columns = pb.Observations | pb.PlayRequest
 
 
@@ -160,7 +162,8 @@ def misfit(table: Table, numbers: int, keys: int) -> Refusal:
 
 def required(name: str, values: Sequence[Any], length: int, dtype: DTypeLike) -> NDArray[Any]:
     _check_length(name, len(values), length)
-    return np.asarray(values, dtype)
+    # protobuf's own conversion has a fixed cost, which a few values do not repay.
+    return np.array(values[:], dtype) if length < _FEW else np.asarray(values, dtype)
 
 
 def as_columns(table: Table, observation: pb.Observation) -> pb.Observations:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from qport_api.columns import Bools, Endings, Ints, Words
 from qport_api.endings import ABANDONED, RUNNING
-from qport_api.jit import compiled, in_place
+from qport_api.jit import in_place
 from qport_server.learners.transitions import NO_ACTION, Observations, legal_at
 from qport_server.storage.index import NONE
 
@@ -39,9 +39,11 @@ class LastSteps:
         A game that starts or is abandoned has neither.
         """
         self._requests += 1
-        words, actions, acted, places, placed, repeat = _recall(
-            self._words, self._steps, slots, endings, self._requests
-        )
+        entries = len(slots)
+        words, acted = np.empty((entries, self._words.shape[1]), np.uint64), np.empty(entries, bool)
+        actions, places = np.empty(entries, np.int64), np.empty(entries, np.int64)
+        rows, columns = (self._words, self._steps), (words, actions, acted, places)
+        placed, repeat = _recall(rows, slots, endings, self._requests, columns)
         legal = self._legal[slots] if len(self._legal) else self._all_legal
         return Observations(words, legal, acted, places if placed else None), actions, repeat
 
@@ -68,15 +70,18 @@ def _grown(rows: NDArray[Any], size: int, blank: int) -> NDArray[Any]:
     return np.pad(rows, ((0, size - len(rows)), (0, 0)), constant_values=blank)
 
 
-@compiled
+@in_place
 def _recall(
-    last_words: Words, steps: Ints, slots: Ints, endings: Endings, request: int
-) -> tuple[Words, Ints, Bools, Ints, bool, int]:
-    entries, width = len(slots), last_words.shape[1]
-    words, acted = np.empty((entries, width), np.uint64), np.empty(entries, np.bool_)
-    actions, places = np.empty(entries, np.int64), np.empty(entries, np.int64)
+    rows: tuple[Words, Ints],
+    slots: Ints,
+    endings: Endings,
+    request: int,
+    columns: tuple[Words, Ints, Bools, Ints],
+) -> tuple[bool, int]:
+    last_words, steps = rows
+    words, actions, acted, places = columns
     placed, repeat = True, -1
-    for entry in range(entries):
+    for entry in range(len(slots)):
         slot = slots[entry]
         if steps[slot, _REQUEST] == request:
             repeat = entry
@@ -85,9 +90,9 @@ def _recall(
         acted[entry] = actions[entry] != NO_ACTION
         places[entry] = steps[slot, _PLACE] if acted[entry] else NONE
         placed &= places[entry] != _NO_PLACE
-        for word in range(width):
+        for word in range(words.shape[1]):
             words[entry, word] = last_words[slot, word]
-    return words, actions, acted, places, placed, repeat
+    return placed, repeat
 
 
 @in_place

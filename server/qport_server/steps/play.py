@@ -20,7 +20,7 @@ from qport_server.storage.index import NONE
 from qport_server.table.episodes import RunningEpisodes
 from qport_server.table.table import Table
 
-_REMEMBERED_GROUPS = 64
+_REMEMBERED_GROUPS, _FEW_IDS = 256, 16
 
 
 class _Games(NamedTuple):
@@ -47,8 +47,8 @@ class PlayStream:
         self._running = RunningEpisodes(TrackedArrays(), table.capacity.games)
         self._last = LastSteps(table.all_legal)
         self._requests = 0
-        # The games of requests without ids, by first_game_id.
-        self._groups: dict[int, _Games] = {}
+        # The games of recent requests: by first_game_id, or by their ids if those are few.
+        self._groups: dict[int | tuple[int, ...], _Games] = {}
         self._last.reserve(1)
         self._resumed = len(first.resume.game_ids) > 0
         if first.HasField("resume"):
@@ -122,14 +122,15 @@ class PlayStream:
         return slots, Transitions(keys, before, actions, rewards, after, endings)
 
     def _games_of(self, request: pb.PlayRequest, entries: int) -> _Games:
-        if request.game_ids or not entries:
-            return self._games(required("game_ids", request.game_ids, entries, np.uint64))
-        first = request.first_game_id
-        if first not in self._groups:
+        ids = request.game_ids
+        if len(ids) > _FEW_IDS or len(ids) not in (0, entries):
+            return self._games(required("game_ids", ids, entries, np.uint64))
+        group = tuple(ids[:]) if ids or not entries else request.first_game_id
+        if (games := self._groups.get(group)) is None:
             if len(self._groups) >= _REMEMBERED_GROUPS:
                 self._groups.clear()
-            self._groups[first] = self._games(np.arange(first, first + entries, dtype=np.uint64))
-        games = self._groups[first]
+            named = group if isinstance(group, tuple) else np.arange(group, group + entries)
+            games = self._groups[group] = self._games(np.array(named, np.uint64))
         if len(games.slots) != entries:
             raise invalid(
                 f"The request has {entries:,} entries and no game_ids, so it must hold the same "

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from qport_api.jit import compiled, in_place, inlined
+from qport_api.jit import in_place, inlined
 from qport_server.storage.blocks import PendingBlocks
 
 # A linked list of changed rows: marks[0] is its head, and marks[row + 1] is 0 for a clean row.
@@ -16,6 +16,7 @@ Marks = NDArray[np.int32]
 Change = NDArray[np.uint32]
 _HEADER = 3
 _END = -1
+_SPARE_WORDS = 64
 # SQLite refuses a value of a gigabyte, and copies each that it takes, so changes come in parts.
 PART_BYTES = 8 * 2**20
 
@@ -32,7 +33,7 @@ class TrackedArray:
     """`rows[:size]` is in use, and the rows beyond it are zero. A row is whole 32-bit words."""
 
     def __init__(self, shape: tuple[int, ...], dtype: DTypeLike) -> None:
-        self.size = self._stored_size = 0
+        self.size = self._stored_size = self._usual_change = 0
         self.marks: Marks = np.zeros(2, np.int32)
         # Each is told the numbers of the rows that are about to be stored.
         self.watchers: list[Callable[[NDArray[np.uint32]], None]] = []
@@ -96,7 +97,11 @@ class TrackedArray:
     def take_change(self) -> Change:
         """Return up to one part of the changed rows, and forget that they changed."""
         self._stored_size = self.size
-        return _gather(self._words, self.marks, self.size, PART_BYTES)
+        change = np.empty(self._usual_change + _SPARE_WORDS, np.uint32)
+        while (length := _gather(self._words, self.marks, self.size, change)) > len(change):
+            change = np.empty(length, np.uint32)
+        self._usual_change = length + length // 4
+        return change[:length]
 
     def whole(self) -> Iterator[Change]:
         """Yield every row, in parts."""
@@ -177,7 +182,8 @@ class TrackedArrays:
 
     def changed(self) -> Iterator[tuple[str, TrackedArray]]:
         for name, array in self._watched.items():
-            if array.has_changes:
+            # `has_changes`, written out, since this runs for each array at every commit.
+            if array.marks.item(0) or array.size != array._stored_size:
                 yield name, array
         while self._flagged:
             name = self._flagged.pop()
@@ -190,15 +196,18 @@ def _touch_range(marks: Marks, start: int, stop: int) -> None:
         touch(marks, row)
 
 
-@compiled
-def _gather(words: NDArray[np.uint32], marks: Marks, size: int, part_bytes: int) -> Change:
+@in_place
+def _gather(words: NDArray[np.uint32], marks: Marks, size: int, change: Change) -> int:
+    """Fill the change if it has room. Either way, return how many words it takes."""
     width = words.shape[1]
-    most = 1 + part_bytes // (4 * width + 4)
+    most = 1 + PART_BYTES // (4 * width + 4)
     count, rest = 0, marks[0]
     while rest > 0 and count < most:
         count += rest <= size
         rest = marks[rest]
-    change = np.empty(_HEADER + count * (1 + width), np.uint32)
+    length = _HEADER + count * (1 + width)
+    if length > len(change):
+        return length
     change[0], change[1], change[2] = size, width, count
     done, link = 0, marks[0]
     marks[0] = max(rest, 0)
@@ -212,4 +221,4 @@ def _gather(words: NDArray[np.uint32], marks: Marks, size: int, part_bytes: int)
             done += 1
         link = marks[row + 1]
         marks[row + 1] = 0
-    return change
+    return length

@@ -6,7 +6,7 @@ import numpy as np
 
 from qport_api.columns import Endings, Floats, Ints
 from qport_api.endings import ABANDONED, RUNNING, TERMINATED
-from qport_api.jit import compiled
+from qport_api.jit import in_place
 from qport_server.learners.episode_rows import HEARD, OWN, PLAYING, EpisodeRows
 from qport_server.learners.transitions import NO_ACTION, Transitions
 from qport_server.storage.arrays import Marks, TrackedArrays, touch
@@ -34,7 +34,12 @@ class RunningEpisodes(EpisodeRows):
 
     def add_rewards(self, slots: Ints, transitions: Transitions) -> Ended:
         array, steps = self.array, (transitions.actions, transitions.rewards, transitions.endings)
-        return Ended(*_add_rewards(array.rows, array.marks, slots, *steps, self.tick()))
+        most = np.count_nonzero(transitions.endings)
+        episodes, entries = np.empty((most, history.COLUMNS)), np.empty(most, np.int64)
+        ended = _add_rewards(
+            array.rows, array.marks, slots, steps, self.tick(), (episodes, entries)
+        )
+        return Ended(episodes[:ended], entries[:ended])
 
     def abandon(self, keep: int) -> tuple[Floats, Ints]:
         """Like `evict`, but return the evicted episodes as rows for the history."""
@@ -81,20 +86,18 @@ class Interruptions:
         return row
 
 
-@compiled
+@in_place
 def _add_rewards(
     rows: Floats,
     marks: Marks,
     slots: Ints,
-    actions: Ints,
-    rewards: Floats,
-    endings: Endings,
+    steps: tuple[Ints, Floats, Endings],
     clock: float,
-) -> tuple[Floats, Ints]:
-    ended = 0
-    for entry in range(len(slots)):
-        ended += endings[entry] != RUNNING
-    episodes, entries = np.empty((ended, history.COLUMNS)), np.empty(ended, np.int64)
+    results: tuple[Floats, Ints],
+) -> int:
+    """Fill `results` as `Ended` describes, and return how many episodes ended."""
+    actions, rewards, endings = steps
+    episodes, entries = results
     ended = 0
     for entry in range(len(slots)):
         slot = slots[entry]
@@ -114,4 +117,4 @@ def _add_rewards(
             entries[ended] = entry
             rows[slot, _SCORE] = rows[slot, _STEPS] = 0
             ended += 1
-    return episodes[:ended], entries[:ended]
+    return ended

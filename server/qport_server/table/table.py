@@ -14,7 +14,7 @@ from qport_server.learners import LEARNERS, counters, rng
 from qport_server.learners.schedules import EPSILON, scheduled, schedules_of
 from qport_server.learners.tabular import TabularLearner
 from qport_server.learners.transitions import NO_ACTION, Observations, Transitions
-from qport_server.storage.arrays import TrackedArrays
+from qport_server.storage.arrays import Marks, TrackedArrays, touch
 from qport_server.table import history
 from qport_server.table.episodes import Ended, Interruptions, RunningEpisodes
 from qport_server.table.history import History, RunLabel
@@ -60,7 +60,7 @@ class Table:
 
     @property
     def transitions(self) -> int:
-        return int(self.counters[counters.TRANSITIONS])
+        return int(self.counters.item(counters.TRANSITIONS))
 
     @property
     def epsilon(self) -> float:
@@ -99,8 +99,9 @@ class Table:
         if not run.evaluation:
             self.learner.learn(transitions, self.counters)
             self.kept_steps.add(transitions)
-            _count_steps(self.counters, transitions.actions, transitions.rewards)
-            self._counters.touch(0, 1)
+            _count_steps(
+                self.counters, self._counters.marks, transitions.actions, transitions.rewards
+            )
         episodes, entries = (add_rewards or self._add_rewards)(transitions)
         if len(entries):
             self.record(episodes, run, {name: values[entries] for name, values in figures.items()})
@@ -114,8 +115,7 @@ class Table:
             return
         self.history.run(run).add(episodes, figures, self.counters.item(counters.TRANSITIONS))
         if not run.evaluation:
-            _count_endings(self.counters, episodes)
-            self._counters.touch(0, 1)
+            _count_endings(self.counters, self._counters.marks, episodes)
 
     def choose(
         self,
@@ -132,9 +132,9 @@ class Table:
             self._greedy_choices += 1
             seed, number = self._seed, self._greedy_choices
         else:
-            self.counters[counters.CHOICES] += 1
+            choices = self.counters[counters.CHOICES] = self.counters.item(counters.CHOICES) + 1
             self._counters.touch(0, 1)
-            seed, number = self._seed, -int(self.counters[counters.CHOICES])
+            seed, number = self._seed, -int(choices)
         draws = seed, rng.GREEDY if greedy else rng.TRAINING, number
         return self.learner.choose(observations, games, None if greedy else self.epsilon, draws)
 
@@ -144,7 +144,7 @@ class Table:
 
 
 @in_place
-def _count_steps(totals: Floats, actions: Ints, rewards: Floats) -> None:
+def _count_steps(totals: Floats, marks: Marks, actions: Ints, rewards: Floats) -> None:
     steps, lowest, highest = 0, np.inf, -np.inf
     if totals[counters.TRANSITIONS]:
         lowest, highest = totals[counters.LOWEST_REWARD], totals[counters.HIGHEST_REWARD]
@@ -153,13 +153,15 @@ def _count_steps(totals: Floats, actions: Ints, rewards: Floats) -> None:
             steps += 1
             lowest, highest = min(lowest, rewards[entry]), max(highest, rewards[entry])
     if steps:
+        touch(marks, 0)
         totals[counters.TRANSITIONS] += steps
         totals[counters.SCHEDULED] += steps
         totals[counters.LOWEST_REWARD], totals[counters.HIGHEST_REWARD] = lowest, highest
 
 
 @in_place
-def _count_endings(totals: Floats, episodes: Floats) -> None:
+def _count_endings(totals: Floats, marks: Marks, episodes: Floats) -> None:
+    touch(marks, 0)
     for episode in range(len(episodes)):
         if episodes[episode, history.TERMINATED]:
             totals[counters.TERMINATED_EPISODES] += 1

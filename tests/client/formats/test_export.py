@@ -173,7 +173,7 @@ def test_csv_keeps_keys_as_text(cli, table):
 
 def test_copy_keeps_the_values_and_changes_only_the_settings_given(cli, export, table):
     play(table, discount=0.5, learning_rate=qport.Schedule(1, 0.1, 30), epsilon=0.3)
-    with pytest.raises(qport.QportError, match=f"qport copy {table} NEW"):
+    with pytest.raises(qport.QportError, match=f"qport copy {table} {table}-2 --epsilon 0`"):
         qport.Agent(table, features=FEATURES, actions=ACTIONS, epsilon=0)
     cli("copy", table, f"{table}.2", "--epsilon", 0)
     original = export(table)
