@@ -34,7 +34,11 @@ ROWS = {
     "waiting": Row("one game that waits", 1, 1, "qport", {"grpcio": 2.5}, PEERS + FLOORS),
     "local": Row("one game acting locally", 1, 1, "qport-local", {"redis": 10}),
     "eight": Row("8 processes acting locally", 1, 8, "qport-local", {"redis": 10}),
-    "1024": Row("1,024 games", 1_024, 1, "qport", _AHEAD | {"grpcio": 2}),
+    "1024": Row("1,024 games", 1_024, 1, "qport", _AHEAD),
+    "1024-local": Row("1,024 games acting locally", 1_024, 1, "qport-local", {"redis": 3}),
     "4096": Row("4,096 games", 4_096, 1, "qport", _AHEAD | {"redis": 2}),
-    "16384": Row("16,384 games", 16_384, 1, "qport", _AHEAD),
+    "16384": Row("16,384 games", 16_384, 1, "qport", _AHEAD | {"redis": 2}),
+    "16384-local": Row(
+        "16,384 games acting locally", 16_384, 1, "qport-local", _AHEAD | {"redis": 2}
+    ),
 }

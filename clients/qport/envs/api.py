@@ -15,7 +15,6 @@ from qport.training.game import Game
 from qport.training.loop import play
 from qport.training.spaces import Actions, AnyEnv, AnyVectorEnv
 from qport.training.tally import Summary, Tally
-from qport_api.v1.tables_pb2 import GetTableRequest
 
 
 def train(
@@ -83,7 +82,7 @@ def evaluate(
 ) -> Summary:
     """Play a trained table's policy, or one of its checkpoints, without exploring or learning."""
     with Connection(server) as connection:
-        found = connection.call(connection.tables.GetTable, GetTableRequest(table=table)).table
+        found = connection.table(table)
     features = features_from_wire(found.features)
     if isinstance(env, str):
         env = gym_game(env, features=features)

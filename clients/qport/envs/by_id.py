@@ -28,8 +28,12 @@ def gym_game(
     features: Features | None = None,
     learner: str | None = None,
     steps: int | None = None,
+    existing: Features | None = None,
 ) -> Game:
-    """`arguments` go to the environment. The game's schedules are fitted to `steps`."""
+    """`arguments` go to the environment. The game's schedules are fitted to `steps`.
+
+    `existing` are a table's features, which it keeps if they differ only in their bins.
+    """
     arguments = dict(arguments or {})
     with _try_out(env_id, arguments) as env:
         assert env.spec
@@ -38,10 +42,14 @@ def gym_game(
             actions = Actions(env).names
         except QportError as error:
             raise QportError(f"{error} Register the result, and pass MODULE:ID.") from None
+        if existing and _unbinned(existing) == _unbinned(_features(env, preset, None, None)):
+            features = existing
         chosen = _features(env, preset, bins, learner) if features is None else features
         name = env.spec.id + _fingerprint(env_id, env, arguments, bins)
         max_steps = env.spec.max_episode_steps or preset.max_steps
-    steps = steps or (preset.planner_steps if learner == "planner" else preset.steps)
+    usual = Settings(learner="network") if float in chosen.values() else Settings()
+    budgets = {"planner": preset.planner_steps, "network": preset.network_steps}
+    steps = steps or budgets.get(learner or usual.get("learner", ""), preset.steps)
     schedules = Settings(
         learning_rate=Schedule(*preset.learning_rate, steps),
         epsilon=Schedule(*preset.epsilon, max(1, steps * 3 // 5)),
@@ -56,6 +64,7 @@ def gym_game(
         features=chosen,
         actions=preset.actions if len(preset.actions) == len(actions) else actions,
         make=partial(_make, env_id, arguments),
+        defaults=usual,
         learner_defaults={
             "q-learning": schedules,
             "double-q-learning": schedules,
@@ -103,14 +112,19 @@ def _features(
     env: AnyEnv | AnyVectorEnv, preset: Preset, bins: str | None, learner: str | None
 ) -> Features:
     numbers = state_numbers(observation_space(env))
+    raw = bins is None and learner in (None, "network")
     # A wrapper or an argument may have changed the observations that the preset is for.
     if len(preset.features) == len(numbers):
         numbers = [n._replace(name=name) for n, name in zip(numbers, preset.features, strict=True)]
-        if bins is None and learner != "network" and not any(n.whole for n in numbers):
+        if bins is None and not any(n.whole for n in numbers):
             bins = preset.bins
-    if bins is None and learner == "network":
+    if raw:
         return {number.name: uncut(number) for number in numbers}
     return dict(zip((number.name for number in numbers), cut(numbers, bins), strict=True))
+
+
+def _unbinned(features: Features) -> list[tuple[str, object]]:
+    return [(name, kind if isinstance(kind, int) else float) for name, kind in features.items()]
 
 
 def _fingerprint(env_id: str, env: AnyEnv, arguments: Mapping[str, Any], bins: str | None) -> str:

@@ -9,9 +9,10 @@ from qport.envs import aliased
 class Preset:
     """An environment's budget, names, bins and schedules. The defaults are for an unknown one."""
 
-    # The training budget, and the planner's.
+    # The training budget, and those of the planner and the network.
     steps: int = 100_000
     planner_steps: int = 50_000
+    network_steps: int = 50_000
     # How many games to play side by side in a long run.
     games: int = 1
     # For an environment with no time limit of its own.
@@ -30,6 +31,7 @@ _CLIFF = replace(_LAKE, actions=("up", "right", "down", "left"), max_steps=200)
 _CART_POLE = Preset(
     steps=300_000,
     planner_steps=100_000,
+    network_steps=10_000,
     games=16,
     features=("position", "speed", "angle", "spin"),
     actions=("left", "right"),
@@ -62,6 +64,7 @@ PRESETS = {
     "MountainCar-v0": Preset(
         steps=500_000,
         planner_steps=150_000,
+        network_steps=20_000,
         games=16,
         features=("position", "speed"),
         actions=("left", "coast", "right"),

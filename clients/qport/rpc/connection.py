@@ -16,6 +16,7 @@ from qport.rpc.channel import handshake_fault, hung_up, open_channel
 from qport_api import wire
 from qport_api.refusals import REASON_KEY
 from qport_api.v1.learner_pb2_grpc import LearnerServiceStub
+from qport_api.v1.tables_pb2 import GetTableRequest, TableSummary
 from qport_api.v1.tables_pb2_grpc import TableServiceStub
 
 Reply = TypeVar("Reply")
@@ -51,7 +52,7 @@ class Connection:
         self._process = os.getpid()
 
     def call(self, method: Callable[..., Reply], request: object) -> Reply:
-        """Make a call that is safe to repeat, such as `call(self.tables.GetTable, request)`."""
+        """Make a call that is safe to repeat, such as `call(self.tables.ListRuns, request)`."""
         wait = Wait(self)
         while True:
             try:
@@ -61,6 +62,17 @@ class Connection:
             else:
                 self.answered = True
                 return reply
+
+    def table(self, name: str) -> TableSummary:
+        return self.call(self.tables.GetTable, GetTableRequest(table=name)).table
+
+    def find_table(self, name: str) -> TableSummary | None:
+        try:
+            return self.table(name)
+        except QportError as error:
+            if error.code != "NOT_FOUND":
+                raise
+            return None
 
     @contextmanager
     def once(self) -> Iterator[None]:

@@ -1,4 +1,5 @@
 import gymnasium
+import numpy as np
 import pytest
 from gymnasium import spaces
 
@@ -32,7 +33,7 @@ gymnasium.register("Coin-v0", Coin)
 def test_a_well_known_environment_plays_with_no_flags(server, cli, table, env_id):
     result = cli("gym", env_id, "--table", table, "--steps", 60, "--json").json
     assert result["steps"] == server.summary(table).transitions == 60
-    assert result["settings"]["learner"] == "q-learning"
+    assert result["settings"]["learner"] == ("network" if PRESETS[env_id].bins else "q-learning")
     assert list(server.summary(table).actions) == list(PRESETS[env_id].actions)
 
 
@@ -45,7 +46,7 @@ def test_the_planners_own_budget_solves_the_cliff(server, cli, table):
 
 def test_cart_pole_learns_to_balance_with_its_preset_bins(server, cli, table):
     flags = ("gym", "CartPole-v1", "--table", table, "--games", 16, "--seed", 1, "--json")
-    cli(*flags, "--steps", 30_000)
+    cli(*flags, "--steps", 30_000, "--learner", "q-learning")
     assert cli(*flags, "--evaluate", "--episodes", 16).json["mean_score"] > 100
 
 
@@ -80,7 +81,24 @@ def test_bins_are_even_within_the_bounds_given_or_the_spaces_own():
     features = gym_game("MountainCar-v0", bins="3,-1:1:4").features
     assert features["position"] == pytest.approx([-0.6, 0], abs=1e-6)
     assert features["speed"] == [-0.5, 0, 0.5]
-    assert [len(edges) for edges in gym_game("Acrobot-v1").features.values()] == [3] * 6
+    binned = gym_game("Acrobot-v1", learner="planner").features
+    assert [len(edges) for edges in binned.values()] == [3] * 6
+
+
+def test_real_numbers_go_to_the_network_as_they_are_unless_bins_are_asked_for(server, cli):
+    env_id = register("Many-v0", spaces.Box(-np.inf, np.inf, (20,)))
+    assert list(gym_game(env_id).features.values()) == [float] * 20
+    flags = "gym", "Acrobot-v1", "--steps", 1, "--json"
+    assert cli(*flags).json["table"] == "Acrobot-v1-network"
+    assert cli(*flags, "--bins", 2).json["settings"]["learner"] == "q-learning"
+
+
+def test_the_network_is_compared_with_a_table_on_one_game(cli, server, tmp_path):
+    flags = "--steps", 100, "--seeds", 1, "--points", 1, "--episodes", 2, "--json"
+    chart = "--output", tmp_path / "chart.png"
+    learners = cli("compare", "CartPole-v1", "network", "planner", *flags, *chart).json["learners"]
+    assert [one["settings"]["learner"] for one in learners] == ["network", "planner"]
+    assert all(one["scores"][0][0] >= 8 for one in learners)
 
 
 def register(name, observations):
@@ -104,7 +122,10 @@ def register(name, observations):
         (["CartPole-v1", "--bins", "1:-1:4"], "LOW below HIGH"),
         (["CartPole-v1", "--bins", "nan:1:4"], "LOW below HIGH"),
         ([register("Screen-v0", spaces.Box(0, 255, (84, 84), "uint8"))], "picture"),
-        ([register("Sensors-v0", spaces.Box(0, 1, (20,)))], "too many to bin"),
+        (
+            [register("Sensors-v0", spaces.Box(0, 1, (20,))), "--learner", "planner"],
+            "too many to bin",
+        ),
         ([register("List-v0", spaces.Sequence(spaces.Discrete(2)))], "fixed set of numbers"),
     ],
 )

@@ -83,7 +83,7 @@ def command(
     qport compare corridor q-learning q-learning,learning-rate=0.5,epsilon=0.3
     """
     entrants = [_entrant(label) for label in dict.fromkeys(labels or ("q-learning", "planner"))]
-    game = _game(**described)
+    game = _game({entrant.settings["learner"] for entrant in entrants}, **described)
     comparison = Comparison(game, entrants, points=points, episodes=episodes)
     checkpoints = comparison.checkpoints
     output = output or next(path for path in _chart_names(game) if not path.exists())
@@ -126,7 +126,12 @@ def _entrant(label: str) -> Entrant:
 
 
 def _game(
-    game_name: str, steps: int | None, games: int | None, max_steps: int | None, **flags: Any
+    learners: set[str],
+    game_name: str,
+    steps: int | None,
+    games: int | None,
+    max_steps: int | None,
+    **flags: Any,
 ) -> Game:
     context = click.get_current_context()
     used = {"arena": _FIGHT_FLAGS, "corridor": set()}.get(game_name, _GYM_FLAGS)
@@ -143,7 +148,9 @@ def _game(
         hunter = replace(hunter, steps=steps or hunter.steps)
         game = arena_game(MONSTERS[flags["monster"]], hunter)
     else:
-        game = gym_game(game_name, flags["arguments"], flags["bins"], steps=steps)
+        # A network reads a binned feature raw, so the others' bins cost it nothing.
+        learner = "network" if learners == {"network"} else "q-learning"
+        game = gym_game(game_name, flags["arguments"], flags["bins"], learner=learner, steps=steps)
     return replace(game, games=games or game.games, max_steps=max_steps or game.max_steps)
 
 

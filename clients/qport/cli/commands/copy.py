@@ -7,7 +7,6 @@ from qport.rpc.connection import Connection
 from qport.schema.settings import Settings, settings_from_wire, settings_to_wire
 from qport_api.v1.snapshots_pb2 import CopyTableRequest
 from qport_api.v1.snapshots_pb2_grpc import SnapshotServiceStub
-from qport_api.v1.tables_pb2 import GetTableRequest
 
 
 @click.command("copy")
@@ -23,7 +22,7 @@ def command(table: str, new: str, settings: Settings, server: str | None) -> Non
     request = CopyTableRequest(table=table, new_table=new, settings=settings_to_wire(settings))
     with Connection(server) as connection, connection.once():
         SnapshotServiceStub(connection.channel).CopyTable(request)
-        copy = connection.tables.GetTable(GetTableRequest(table=new)).table
+        copy = connection.table(new)
     click.echo(f'Table "{new}" is a copy of "{table}" after {copy.transitions:,} steps, with:')
     for name, value in settings_from_wire(copy.settings).items():
         click.echo(f"  {name.replace('_', ' '):<16}{show_setting(value)}")

@@ -14,7 +14,6 @@ from qport_api.v1.checkpoints_pb2 import ReadStepsRequest
 from qport_api.v1.checkpoints_pb2_grpc import CheckpointServiceStub
 from qport_api.v1.snapshots_pb2 import ExportTableRequest
 from qport_api.v1.snapshots_pb2_grpc import SnapshotServiceStub
-from qport_api.v1.tables_pb2 import GetTableRequest
 
 
 @click.command("export")
@@ -79,7 +78,7 @@ def command(
 
 def _export_steps(table: str, path: Path, overwrite: bool, server: str | None) -> None:
     with Connection(server) as connection, connection.once():
-        summary = connection.call(connection.tables.GetTable, GetTableRequest(table=table)).table
+        summary = connection.table(table)
         replies = CheckpointServiceStub(connection.channel).ReadSteps(ReadStepsRequest(table=table))
         with whole_file(path, overwrite=overwrite) as file:
             count = write_steps(file, summary, (reply.steps for reply in replies))

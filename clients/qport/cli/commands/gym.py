@@ -8,6 +8,9 @@ import click
 from qport.cli.options import Command, GameOptions, game_options
 from qport.cli.run import run_game
 from qport.envs.by_id import gym_game
+from qport.rpc.connection import Connection
+from qport.schema.settings import features_from_wire
+from qport_api.settings import learner_name
 
 
 def _arguments(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
@@ -48,8 +51,16 @@ def environment_options(command: Command) -> Command:
 @game_options
 def command(env_id: str, bins: str | None, arguments: dict[str, Any], options: GameOptions) -> None:
     """Train on a Gymnasium environment, such as Taxi-v4, or MODULE:ID for your own."""
-    learner = options.settings.get("learner")
-    run_game(gym_game(env_id, arguments, bins, learner=learner, steps=options.steps), options)
+    learner, existing = options.settings.get("learner"), None
+    if options.table and not (options.fresh or bins):
+        with Connection(options.server, options.patience) as connection:
+            table = connection.find_table(options.table)
+        if table and learner in (None, own := learner_name(table.settings.algorithm)):
+            learner, existing = own, features_from_wire(table.features)
+    game = gym_game(
+        env_id, arguments, bins, learner=learner, steps=options.steps, existing=existing
+    )
+    run_game(game, options)
     if not (options.evaluate or options.as_json):
         click.echo(
             "These scores include exploring. Add --evaluate to see the policy alone.", err=True

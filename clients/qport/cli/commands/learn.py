@@ -26,7 +26,7 @@ from qport.schema.settings import (
 from qport.training.upload import Upload
 from qport_api.features import show_kind
 from qport_api.settings import carried_over
-from qport_api.v1.tables_pb2 import GetTableRequest, TableSummary
+from qport_api.v1.tables_pb2 import TableSummary
 
 _GO_ON = "The same command again learns the rest, and no row twice."
 
@@ -63,7 +63,8 @@ def command(
     A file needs a column for each feature, and the columns action, reward and terminated. If any
     row is bad, nothing is learned. If it is stopped, run it again to learn the rest.
     """
-    model = _describe(like or table, server, must_exist=bool(like))
+    with Connection(server) as connection:
+        model = connection.table(like) if like else connection.find_table(table)
     files = [CsvFile(path, ignore) for path in paths]
     if model:
         features = changed_features(model.name, features_from_wire(model.features), features)
@@ -98,16 +99,6 @@ def command(
     steps, episodes = sum(log.steps for log in logs), sum(log.episodes for log in logs)
     click.echo(f"Learned {steps:,} steps, with {episodes:,} finished episodes.")
     upload.finish()
-
-
-def _describe(table: str, server: str | None, must_exist: bool) -> TableSummary | None:
-    try:
-        with Connection(server) as connection:
-            return connection.call(connection.tables.GetTable, GetTableRequest(table=table)).table
-    except QportError as error:
-        if must_exist or error.code != "NOT_FOUND":
-            raise
-        return None
 
 
 def _carried_over(model: TableSummary | None, settings: Settings) -> Settings:

@@ -21,7 +21,7 @@ from qport.schema.settings import (
 from qport_api.features import show_kind
 from qport_api.v1.snapshots_pb2 import RelearnTableRequest
 from qport_api.v1.snapshots_pb2_grpc import SnapshotServiceStub
-from qport_api.v1.tables_pb2 import GetTableRequest, TableSummary
+from qport_api.v1.tables_pb2 import TableSummary
 
 
 @click.command("relearn")
@@ -50,7 +50,7 @@ def command(
     It needs no new play, and TABLE stays as it is. NEW appears only once it has learned them all.
     """
     with Connection(server) as connection:
-        old = connection.call(connection.tables.GetTable, GetTableRequest(table=table)).table
+        old = connection.table(table)
         request = RelearnTableRequest(
             table=table,
             new_table=new,
@@ -64,7 +64,7 @@ def command(
             task = bar.add_task("Relearning", total=1)
             for reply in SnapshotServiceStub(connection.channel).RelearnTable(request):
                 bar.update(task, completed=reply.done)
-        made = connection.call(connection.tables.GetTable, GetTableRequest(table=new)).table
+        made = connection.table(new)
     share = "all" if reply.steps >= old.transitions else f"the {reply.steps:,} that it kept of"
     click.echo(
         f'Table "{new}" has learned from {share} the {old.transitions:,} steps of "{table}".'

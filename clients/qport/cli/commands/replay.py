@@ -20,7 +20,7 @@ from qport.hunt.monsters import MONSTERS
 from qport.rpc.connection import Connection
 from qport.rpc.session import Session
 from qport.schema.settings import features_from_wire
-from qport_api.v1.tables_pb2 import GetTableRequest, ListRunsRequest
+from qport_api.v1.tables_pb2 import ListRunsRequest
 
 # A minute and a quarter of play. A hunter that needs longer is wandering.
 _LONGEST_FIGHT = 300
@@ -107,6 +107,6 @@ def _trained_with(table: str, server: str | None, file: str | None) -> Matchup:
     """Go by the table's features, and by the game that first played on it, or else its name."""
     with Connection(server) as connection:
         runs = connection.call(connection.tables.ListRuns, ListRunsRequest(table=table)).runs
-        summary = connection.call(connection.tables.GetTable, GetTableRequest(table=table)).table
+        summary = connection.table(table)
     game = runs[0].run.game if runs else table
     return recognise(features_from_wire(summary.features), game, file)
