@@ -48,6 +48,10 @@ def past_limit(message: str) -> Refusal:
     return invalid(message, pb.REASON_PAST_LIMIT)
 
 
+def stopping() -> Refusal:
+    return Refusal(pb.REASON_STOPPING, "The server is stopping. Wait for it to return.")
+
+
 def quoted(text: str) -> str:
     """Quote a client's text, briefly: a long status does not fit in gRPC's metadata."""
     shown = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text[:60])

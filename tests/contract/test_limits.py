@@ -25,6 +25,7 @@ def small_server(tmp_path_factory):
         "streams": 3,
         "states": 5,
         "table-megabytes": 1,
+        "memory-megabytes": 20,
         "clients": 2,
         "games": 8,
         "runs": 2,
@@ -76,6 +77,13 @@ def test_a_table_past_its_memory_is_refused_by_name(start_server):
     with small.play("wide") as stream:
         assert "--max-table-megabytes" in refusal(stream.step, features=range(9))[1]
     assert small.summary("wide").states == 0
+
+
+@pytest.mark.parametrize("door", ["grpc"])
+def test_what_a_stream_remembers_of_its_games_counts_as_memory(small):
+    small.open("wide", {f"x{place}": 1 for place in range(1024)})
+    with small.play("wide", evaluate=True) as stream:
+        assert "--max-memory-megabytes" in refusal(stream.step, features=[0] * 1024 * 3_000)[1]
 
 
 def test_a_resend_from_the_longest_idle_client_is_refused_once_it_is_forgotten(small):

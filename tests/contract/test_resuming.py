@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from qport_api.v1 import checkpoints_pb2
 from qport_api.v1 import learner_pb2 as pb
 from support.harness import eventually, open_request, refusal
 from support.web import through
@@ -70,6 +71,44 @@ def test_a_new_stream_that_resumes_nothing_leaves_the_old_episode_abandoned(serv
         with server.play(table) as stream:
             stream.step(features=[0], stamp=stamp(sequence))
     assert tally(server, table) == (0, 2)
+
+
+@pytest.mark.parametrize("door", ["grpc"])
+def test_a_superseded_stream_stays_so_after_a_rollback(server, cli, table):
+    stamp = register(server, table)
+    cli("checkpoint", table, "--name", "start")
+    with server.play(table) as stale:
+        actions = stale.step(features=[0], stamp=stamp(1))
+        with server.play(table, resume=standing([0], actions)) as resumed:
+            resumed.step(features=[1], stamp=stamp(2))
+            cli("rollback", table, "start", "--yes")
+            stale.close()
+            resumed.step(features=[2], terminated=[True], stamp=stamp(3))
+    assert tally(server, table) == (1, 0)
+
+
+@pytest.mark.parametrize("door", ["grpc"])
+def test_a_history_that_is_mostly_retracted_can_be_copied(server, cli, table):
+    stamp, games = register(server, table), [0] * 200
+    for turn in range(30):
+        with server.play(table, resume=standing(games, games) if turn else None) as stream:
+            stream.step(
+                features=games, terminated=[True] * 5 + [False] * 195, stamp=stamp(turn + 1)
+            )
+    cli("copy", table, f"{table}.2")
+    assert tally(server, table) == (150, 195)
+    assert server.runs(f"{table}.2") == server.runs(table)
+
+
+@pytest.mark.parametrize("door", ["grpc"])
+def test_kept_steps_do_not_join_an_abandoned_episode_to_the_next(server, table):
+    stamp = register(server, table)
+    for first in 1, 3:
+        with server.play(table) as stream:
+            for sequence in first, first + 1:
+                stream.step(features=[sequence], stamp=stamp(sequence))
+    [kept] = server.checkpoints.ReadSteps(checkpoints_pb2.ReadStepsRequest(table=table))
+    assert len(set(kept.steps.game_ids)) == 2
 
 
 def test_a_refused_request_that_carries_resume_changes_nothing(server, table):

@@ -82,6 +82,7 @@ def test_a_secured_door_needs_tls_and_the_token_even_from_an_allowed_page(secure
     [
         ('{"deleteTable": {"table": "t"}}', 'no field named "deleteTable"'),
         ('{"play": {"features": [inf]}}', "not a WebRequest in JSON"),
+        ('{"play": {"features": ["\\ud800"]}}', "not a WebRequest in JSON"),
         ("[]", "holds no request"),
         ("7", "not a WebRequest in JSON"),
         ("{}", "holds no request"),

@@ -85,7 +85,7 @@ def _from_json(data: bytes) -> WebRequest:
     except (json_format.ParseError, UnicodeDecodeError) as error:
         raise invalid(
             f"The text {quoted(data[:99].decode(errors='replace'))} is not a WebRequest in JSON: "
-            f"{' '.join(str(error).split())[:300]} Write it as web.proto says."
+            f"{ascii(' '.join(str(error).split())[:300])[1:-1]} Write it as web.proto says."
         ) from None
 
 

@@ -15,7 +15,7 @@ import picows
 from picows import WSCloseCode, WSFrame, WSMsgType, WSTransport
 
 from qport_api import limits
-from qport_api.refusals import Refusal, past_limit
+from qport_api.refusals import Refusal, past_limit, stopping
 from qport_api.v1.learner_pb2 import REASON_STOPPING, Reason
 from qport_server.doors.origins import Origins
 from qport_server.doors.web_calls import WebCalls, refusal_reply
@@ -58,9 +58,8 @@ class WebDoor:
     async def shut(self) -> None:
         for server in self._servers:
             server.close()
-        stopping = Refusal(REASON_STOPPING, "The server is stopping. Wait for it to return.")
         for connection in self._connections:
-            connection.end(stopping)
+            connection.end(stopping())
         await asyncio.gather(*self._connections.values())
 
     def _admit(

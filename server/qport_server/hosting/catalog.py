@@ -5,8 +5,8 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from qport_api.refusals import Refusal, listed, past_limit
-from qport_api.v1.learner_pb2 import REASON_NO_TABLE, REASON_STOPPING
+from qport_api.refusals import Refusal, listed, past_limit, stopping
+from qport_api.v1.learner_pb2 import REASON_NO_TABLE
 from qport_server.capacity import Capacity
 from qport_server.hosting.malloc import limit_hoarding
 from qport_server.hosting.stored import cannot_read, cannot_store, load_table
@@ -63,7 +63,7 @@ class Catalog:
         await keep_synced(self.hosts.values(), self._room)
 
     async def close(self) -> None:
-        reason = Refusal(REASON_STOPPING, "The server is stopping. Wait for it to return.")
+        reason = stopping()
         for host in list(self.hosts.values()):
             try:
                 await host.close(reason)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from qport_api.columns import Bools, Floats, Ints, Words
+from qport_api.jit import in_place
 from qport_api.refusals import past_limit
 from qport_api.v1.learner_pb2 import OpenTableRequest
 from qport_server.capacity import Capacity
@@ -104,8 +105,9 @@ class TabularLearner(Learner):
         return self.cells.rows[:, layer], self._find(observations)
 
     def unfamiliar(self, observations: Observations) -> Bools:
-        unvisited: Bools = self.cells.rows[self._find(observations), VISITS].sum(axis=1) == 0
-        return unvisited & observations.present
+        unvisited = observations.present.copy()
+        _clear_visited(self.cells.rows, self._find(observations), unvisited)
+        return unvisited
 
     def add_states(self, codes: Words, wanted: Bools) -> Ints:
         """Return the number of each wanted state, and give one to those that are new."""
@@ -199,3 +201,10 @@ class TabularLearner(Learner):
     def _claim(self, new_states: int) -> bool:
         size = self._arrays.watched_bytes() + new_states * self.cells.row_bytes
         return self._capacity.memory.claim(self._arrays, size)
+
+
+@in_place
+def _clear_visited(cells: Floats, states: Ints, flags: Bools) -> None:
+    for entry in range(len(states)):
+        for action in range(cells.shape[2]):
+            flags[entry] &= cells[states[entry], VISITS, action] == 0

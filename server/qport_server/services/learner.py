@@ -101,11 +101,14 @@ class LearnerService:
         host, run = self._catalog[request.table], read_run(request.run, request.evaluate)
 
         async with _joined(host, run, request.checkpoint, call) as (stream, checkpoint):
+            follows = request.follow
             learning = await host.run(partial(LearnStream, first=request, checkpoint=checkpoint))
 
-            def step(request: pb.LearnRequest, table: Table) -> None:
+            def step(request: pb.LearnRequest, table: Table) -> bytes | None:
                 _keep_up(host, learning, table)
                 teach(table, request, run)
+                # A policy is sent only once it is stored, and a network's once it is trained.
+                return None if follows else learning.reply()
 
             def reply(table: Table) -> bytes:
                 _keep_up(host, learning, table)
@@ -113,8 +116,8 @@ class LearnerService:
 
             with closing(learning):
                 while request is not None:
-                    await host.write(partial(step, request), len(request.actions), run)
-                    yield await host.run(reply)
+                    done = await host.write(partial(step, request), len(request.actions), run)
+                    yield await host.run(reply) if done is None else done
                     stream.requests += 1
                     stream.entries += len(request.actions)
                     request = await anext(requests, None)

@@ -21,6 +21,7 @@ from qport_server.learners.tabular import TabularLearner
 from qport_server.snapshots.export import COUNTERS, RUN_COLUMNS, Snapshot
 from qport_server.steps import decode
 from qport_server.table import history, specs
+from qport_server.table.progress import ended_episodes
 from qport_server.table.table import Table
 
 _LARGEST_COUNT = 2**53
@@ -171,10 +172,14 @@ class Builder:
             if fault := _first_fault(column, counts=counts):
                 raise invalid(f"A number in the {name} of run {label.id} {fault.rule}")
         ended = rows[:, history.TERMINATED] + rows[:, history.ABANDONED]
+        finished = rows[:, history.EPISODES] - rows[:, history.ABANDONED]
+        # Rows that stand for several episodes cannot hold more than the table has counted.
+        invented = finished.max(initial=0) > 1 and finished.sum() > ended_episodes(self._table)
+        overfull = (ended > rows[:, history.EPISODES]).any() or (invented and not label.evaluation)
         restored = self._table.history.run(label)
         if restored.totals.any():
             raise invalid(f"Run {label.id} is listed twice. Remove one of them.")
-        if (ended > rows[:, history.EPISODES]).any() or not restored.restore(rows, figures):
+        if overfull or not restored.restore(rows, figures):
             raise invalid(
                 f"The episodes of run {label.id} do not add up. Leave the run as it was exported, "
                 "or remove all of it."

@@ -45,6 +45,7 @@ def _play_a_little() -> None:
         playing = PlayStream(table, pb.PlayRequest())
         playing.step(pb.PlayRequest(features=[0], legal=[True, True]))
         playing.step(pb.PlayRequest(features=[1], rewards=[1], terminated=[True]))
+        PlayStream(table, pb.PlayRequest(evaluate=True)).step(pb.PlayRequest(features=[0]))
         step = pb.Transition(observation=pb.Observation(features=[0]), terminated=True)
         update(table, pb.UpdateRequest(transition=step, game_id=1))
         table.catch_up()

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from qport_api.columns import Bools, Endings, Ints, Words
 from qport_api.endings import ABANDONED, RUNNING
 from qport_api.jit import in_place
+from qport_api.refusals import past_limit
+from qport_server.capacity import Memory
 from qport_server.learners.transitions import NO_ACTION, Observations, legal_at
 from qport_server.storage.index import NONE
 
@@ -18,20 +20,25 @@ _NO_PLACE = -1
 class LastSteps:
     """A row for each slot of the stream's running episodes."""
 
-    def __init__(self, all_legal: Bools) -> None:
-        self._all_legal = all_legal
+    def __init__(self, all_legal: Bools, memory: Memory) -> None:
+        self._all_legal, self._memory = all_legal, memory
         self._words: Words = np.zeros((0, 1), np.uint64)
         self._steps: Ints = np.zeros((0, 3), np.int64)
         # Empty until some game has barred an action.
         self._legal: Bools = all_legal[:0]
         self._requests = 0
 
-    def reserve(self, slots: int) -> None:
-        if slots > len(self._steps):
-            self._words = _grown(self._words, slots, 0)
-            self._steps = _grown(self._steps, slots, NO_ACTION)
-            if len(self._legal):
-                self._legal = _grown(self._legal, slots, True)
+    def reserve(self, slots: int, seen: Observations) -> None:
+        """Make room for this many slots to remember such observations."""
+        masked = len(self._legal) > 0 or seen.legal is not self._all_legal
+        slots, words = max(slots, len(self._steps)), max(seen.words.shape[1], self._words.shape[1])
+        if (slots, words) == self._words.shape and (len(self._legal) or not masked):
+            return
+        if not self._memory.claim(self, slots * (8 * (words + 3) + masked * self._all_legal.size)):
+            raise past_limit(self._memory.shortage())
+        self._words = _grown(self._words, (slots, words), 0)
+        self._steps = _grown(self._steps, (slots, 3), NO_ACTION)
+        self._legal = _grown(self._legal, (slots * masked, self._all_legal.size), True)
 
     def recall(self, slots: Ints, endings: Endings) -> tuple[Observations, Ints, int]:
         """Return the games' observations and actions, and an entry that repeats a game, or -1.
@@ -48,10 +55,6 @@ class LastSteps:
         return Observations(words, legal, acted, places if placed else None), actions, repeat
 
     def remember(self, slots: Ints, seen: Observations, actions: Ints, endings: Endings) -> None:
-        if (wider := seen.words.shape[1] - self._words.shape[1]) > 0:
-            self._words = np.pad(self._words, ((0, 0), (0, wider)))
-        if seen.legal is not self._all_legal and not len(self._legal):
-            self._legal = self._all_legal.repeat(len(self._steps), axis=0)
         places = np.full(len(slots), _NO_PLACE) if seen.places is None else seen.places
         rows, columns = (self._words, self._steps, self._legal), (seen.words, seen.legal, places)
         _remember(rows, slots, columns, actions, endings)
@@ -66,8 +69,9 @@ class LastSteps:
             self._legal = self._legal[slots]
 
 
-def _grown(rows: NDArray[Any], size: int, blank: int) -> NDArray[Any]:
-    return np.pad(rows, ((0, size - len(rows)), (0, 0)), constant_values=blank)
+def _grown(rows: NDArray[Any], shape: tuple[int, int], blank: int) -> NDArray[Any]:
+    more = (0, shape[0] - rows.shape[0]), (0, shape[1] - rows.shape[1])
+    return np.pad(rows, more, constant_values=blank)
 
 
 @in_place

@@ -45,11 +45,10 @@ class PlayStream:
         self._seed = signed(first.seed) if first.HasField("seed") else None
         self._lenient = first.refuse_in_reply
         self._running = RunningEpisodes(TrackedArrays(), table.capacity.games)
-        self._last = LastSteps(table.all_legal)
+        self._last = LastSteps(table.all_legal, table.capacity.memory)
         self._requests = 0
         # The games of recent requests: by first_game_id, or by their ids if those are few.
         self._groups: dict[int | tuple[int, ...], _Games] = {}
-        self._last.reserve(1)
         self._resumed = len(first.resume.game_ids) > 0
         if first.HasField("resume"):
             self._resume(first.resume)
@@ -93,8 +92,6 @@ class PlayStream:
         """Carry on with the table that a rollback has put in this one's place."""
         self.table = table
         self._last.forget_places()
-        if self._requests and self._client:
-            table.interruptions.claim(self._client, self)
 
     def close(self) -> None:
         """Record the unfinished episodes as abandoned, unless another stream plays them on."""
@@ -112,6 +109,7 @@ class PlayStream:
         endings = decoder.endings(request)
         after = decoder.observations(request, present=endings < TERMINATED)
         slots, keys = self._games_of(request, decoder.entries)
+        self._last.reserve(len(self._running.array.rows), after)
         before, actions, repeat = self._last.recall(slots, endings)
         if repeat >= 0:
             raise invalid(
@@ -140,7 +138,6 @@ class PlayStream:
 
     def _games(self, ids: Words) -> _Games:
         slots = self._running.slots(ids, np.ones(len(ids), bool))
-        self._last.reserve(len(self._running.array.rows))
         return _Games(slots, ids + self._first_key)
 
     def _resume(self, games: pb.RunningGames) -> None:
@@ -152,6 +149,7 @@ class PlayStream:
         if len(wild := scores[~(np.abs(scores) <= limits.MAGNITUDE**2)]):
             raise checks.out_of_range("A score to resume", wild[0], pb.REASON_BAD_REWARD)
         slots = self._games(ids).slots
+        self._last.reserve(len(self._running.array.rows), seen)
         self._running.resume(slots, scores, decoder.column("steps", games.steps, np.float64))
         self._last.remember(slots, seen, actions, np.full(len(ids), RUNNING, np.uint8))
 
@@ -160,10 +158,14 @@ class PlayStream:
         abandonment = self.table.interruptions.claim(self._client, self)
         if abandonment and self._resumed:
             self.table.history.retract(abandonment)
+        elif abandonment:
+            self.table.kept_steps.new_stretch()  # Its games' keys now belong to new episodes.
 
     def _evict(self) -> None:
         episodes, kept = self._running.abandon(keep=self._running.limit)
         self.table.record(episodes, self.run, {})
+        if len(episodes):
+            self.table.kept_steps.new_stretch()
         self._last.keep(kept)
         self._groups.clear()
 

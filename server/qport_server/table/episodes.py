@@ -56,11 +56,12 @@ class Interruptions:
 
     def __init__(self, arrays: TrackedArrays, limit: int) -> None:
         self._rows = EpisodeRows(arrays, "interruptions", len(Abandonment._fields), limit)
-        self._streams: dict[int, object] = {}
+        # Each client's one stream, if it has any.
+        self.streams: dict[int, object] = {}
 
     def claim(self, client: int, stream: object) -> Abandonment | None:
         """Make this the client's one stream, and return what its last one abandoned."""
-        self._streams[client] = stream
+        self.streams[client] = stream
         if client not in self._rows:
             return None
         row = self._row(client)
@@ -69,9 +70,9 @@ class Interruptions:
 
     def release(self, client: int, stream: object) -> bool:
         """Return False if the client went on to another stream before this was seen to break."""
-        if self._streams.get(client) is not stream:
+        if self.streams.get(client) is not stream:
             return False
-        del self._streams[client]
+        del self.streams[client]
         return True
 
     def note(self, client: int, abandonment: Abandonment) -> None:

@@ -148,8 +148,7 @@ class RunHistory:
         """Hold what `rows()` returned. Return False if it cannot have returned these."""
         count, finished = int(rows[:, EPISODES].sum()), rows[:, EPISODES] - rows[:, ABANDONED]
         buckets = max(0, len(rows) - 2 * WHOLE)
-        merged = (finished > 1).any() and len(rows) < WHOLE
-        if not len(rows) or buckets > BUCKETS or merged or not rows[:, EPISODES].all():
+        if not len(rows) or buckets > BUCKETS or not rows[:, EPISODES].all():
             return False
         between = int(rows[WHOLE : WHOLE + buckets, EPISODES].sum())
         if -(-between // _bucket_size(between)) != buckets:
@@ -221,8 +220,9 @@ class History:
 
 @inlined
 def _fold(rows: Floats, source: int, target: int) -> None:
-    """Add one episode to a row of sums. An abandoned one is counted, but has no score."""
-    for column in range(SCORE if rows[source, ABANDONED] else rows.shape[1]):
+    """Add a row to a row of sums. Abandoned episodes are counted, but have no score."""
+    unscored = rows[source, ABANDONED] == rows[source, EPISODES]
+    for column in range(SCORE if unscored else rows.shape[1]):
         rows[target, column] += rows[source, column]
 
 

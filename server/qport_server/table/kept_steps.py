@@ -64,7 +64,7 @@ class KeptSteps:
             return
         if self._skipped:
             self._skipped = False
-            self._new_stretch()
+            self.new_stretch()
         before, after, tail = transitions.observations, transitions.next_observations, self._tail
         words = max(before.words.shape[1], after.words.shape[1])
         width = _OBSERVATIONS + 2 * (words + self._mask_words)
@@ -109,7 +109,7 @@ class KeptSteps:
         blocks[:, SHOWN] = np.isin(blocks[:, KEY], self.contents().blocks[:, KEY])
         self._blocks.replace(blocks)
         self._stretch.rows[0] = present._stretch.rows[0]
-        self._new_stretch()
+        self.new_stretch()
         self._add_up()
 
     def contents(self) -> Contents:
@@ -159,7 +159,7 @@ class KeptSteps:
         self._block_steps, self._tail_steps = self._block_steps + self._tail_steps, 0
         self.trim(self.most_bytes)
 
-    def _new_stretch(self) -> None:
+    def new_stretch(self) -> None:
         self._stretch.rows[0] = (self._stretch.rows.item(0) + _GOLDEN) % 2**64
         self._stretch.touch(0, 1)
         self._arrays.flag(STRETCH)

@@ -21,6 +21,7 @@ def rolled_back(present: Table, checkpoint: TrackedArrays) -> Table:
             checkpoint.by_name[name] = array.copy()
     table = Table(checkpoint, present.capacity)
     table.all_legal = present.all_legal  # Streams know it by its identity.
+    table.interruptions.streams = present.interruptions.streams
     table.kept_steps.take_blocks_of(present.kept_steps)
     table.generation.rows[0] = 1 + secrets.randbits(63)
     return table
