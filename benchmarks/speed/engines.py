@@ -23,7 +23,7 @@ ENGINES = Path(__file__).parents[2] / "tests" / "external" / "engines"
 ASSEMBLY = ENGINES / "build" / "csharp" / "bin" / "Harness" / "release" / "Harness.dll"
 DOTNET = ["dotnet", "exec", "--runtimeconfig", str(ENGINES / "csharp" / "runtime.json")]
 # How many ticks are timed, by the number of agents.
-TICKS = {1: 12_000, 200: 600}
+TICKS = {1: 6_000, 200: 300}
 TABLE = "crowd"
 
 

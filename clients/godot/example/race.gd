@@ -25,13 +25,13 @@ var _best_lap := INF
 
 
 func _ready() -> void:
+	process_mode = PROCESS_MODE_ALWAYS  # The keys and the title work while it waits for the server.
 	seed(track_number)
 	_track.generate(track_number)
 	add_child(_track)
 	for number in CARS:
 		_add_car(number)
 	_overlay.draw.connect(_draw_overlay)
-	_overlay.process_mode = PROCESS_MODE_ALWAYS
 	add_child(_overlay)
 	RenderingServer.frame_pre_draw.connect(_overlay.queue_redraw)
 
@@ -56,6 +56,7 @@ func _exit_tree() -> void:
 
 func _add_car(number: int) -> void:
 	var car := Car.new()
+	car.process_mode = PROCESS_MODE_PAUSABLE
 	car.track = _track
 	car.color = Color.from_ok_hsl(float(number) / CARS, 1.0, 0.72)
 	car.shows_rays = number == 0

@@ -30,7 +30,8 @@ const OPTIONS := {
 	ca = "",
 	patience = INF,
 }
-const _NAP_USEC := 20
+const _SHORTEST_NAP_USEC := 20
+const _LONGEST_NAP_USEC := 5000
 
 ## A call was refused. Its game stands where it stood, but a refused ending abandons the episode.
 signal refused(error: QportError, game: Variant)
@@ -134,9 +135,11 @@ func wait(seconds := INF) -> bool:
 	var started := Time.get_ticks_usec()
 	poll()
 	while not (_closed or failure or is_open and _stream.waiting == 0):
-		if Time.get_ticks_usec() - started >= seconds * 1e6 or OS.has_feature("web"):
+		var waited := Time.get_ticks_usec() - started
+		if waited >= seconds * 1e6 or OS.has_feature("web"):
 			return false
-		OS.delay_usec(_NAP_USEC if is_online else 50 * _NAP_USEC)
+		# A socket cannot be waited on. Naps that grow with the wait add at most an eighth to it.
+		OS.delay_usec(clampi(waited >> 3, _SHORTEST_NAP_USEC, _LONGEST_NAP_USEC))
 		poll()
 	return true
 
