@@ -16,9 +16,6 @@ PACKAGE = ROOT / "clients" / "csharp"
 @pytest.fixture
 def scene(server, table):
     """Run a scene under Mono, as Unity's editor would, and return its result and its log."""
-    # A server that is still loading would be late, and the scene would start again.
-    server.open(table + "-warm")
-    server.update(table + "-warm", 0, 0, 0)
 
     def play(name, *arguments, door=server.web_address):
         environment = os.environ | {"QPORT_SERVER": f"ws://{door}/v1"}
@@ -63,11 +60,13 @@ def test_the_game_may_start_first_and_says_what_it_waits_for(start_server, monke
     server = start_server()
     server.stop()
     monkeypatch.setenv("QPORT_SERVER", f"ws://{server.web_address}/v1")
-    command = [*RUNTIMES["mono"], "guide", "t"]
+    command = [*RUNTIMES["mono"], "late", "t"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as game:
         assert "Start one with qport-server" in game.stdout.readline()
         server.start()
         game.stdout.read()
+    assert game.returncode == 0
+    assert server.runs("t")[0].abandoned[0]
     assert server.summary("t").transitions > 0
 
 

@@ -13,7 +13,8 @@ namespace Qport
         const float TopSpeed = 100;
 
         // After this long without an answer, the game is paused rather than blocked.
-        static readonly TimeSpan BlockLimit = TimeSpan.FromSeconds(2);
+        internal static TimeSpan BlockLimit = TimeSpan.FromSeconds(2);
+
         static QportRunner instance;
 
         readonly Scheduler scheduler = new Scheduler(error => Debug.LogError($"qport: {error.Message} ({error.Reason})"));

@@ -11,6 +11,8 @@ static class Scenes
 {
     public static object Run(string scene, string[] arguments)
     {
+        // A slow machine must not make the server late, which would start the episodes again.
+        QportRunner.BlockLimit = scene == "late" ? TimeSpan.FromSeconds(1) : TimeSpan.MaxValue;
         string table = arguments[0];
         var policy = arguments.Length > 1 && File.Exists(arguments[1]) ? new TextAsset(File.ReadAllText(arguments[1])) : null;
         T Spawn<T>() where T : QportAgent
@@ -23,7 +25,7 @@ static class Scenes
         object result = scene switch
         {
             "guide" => Guide(Spawn<Walker>),
-            "limit" => Limit(Spawn<Counter>),
+            "limit" or "late" => Limit(Spawn<Counter>),
             "comings" => Comings(Spawn<Counter>),
             "replays" => Replays(Spawn<Counter>),
             "mistake" => Mistake(Spawn<Counter>),
@@ -44,7 +46,8 @@ static class Scenes
     {
         var counter = spawn();
         counter.maxSteps = 2;
-        while (counter.Begun < 2) Loop.Run(1);
+        while (counter.Acted < 2) Loop.Run(1);
+        Loop.Run(1);
         return counter.Acted;
     }
 
