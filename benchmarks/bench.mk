@@ -42,3 +42,9 @@ bench-hunt: $(INSTALLED)
 	$(BIN)/python -m benchmarks.learning.first_fights
 	$(BIN)/python -m benchmarks.learning.hunt
 	$(BIN)/python -m benchmarks.learning.malmo_hunt
+
+.PHONY: bench-findings
+
+# The misses and false alarms in docs/looking-inside.md.
+bench-findings: $(INSTALLED)
+	$(BIN)/python -m benchmarks.learning.findings --seed 2

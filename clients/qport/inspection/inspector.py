@@ -59,11 +59,12 @@ class Inspector:
         pairs = sorted(zip(self._get(name).features, shares, strict=True), key=lambda one: -one[1])
         return {feature.name: share for feature, share in pairs if not is_ignored(feature)}
 
-    def findings(self, name: str) -> list[Json]:
-        return [
-            {"kind": finding.kind, "evidence": finding.evidence, "fix": finding.fix}
-            for finding in self._stub.Diagnose(pb.DiagnoseRequest(table=name)).findings
+    def diagnosis(self, name: str) -> Json:
+        reply = self._stub.Diagnose(pb.DiagnoseRequest(table=name))
+        findings = [
+            {"kind": one.kind, "evidence": one.evidence, "fix": one.fix} for one in reply.findings
         ]
+        return {"findings": findings, "unjudged": reply.unjudged or None}
 
     def states(
         self, name: str, where: Sequence[str], key_part: str, order: str | None, limit: int

@@ -38,6 +38,8 @@ def print_table(table: Json) -> None:
             advice.add_row("!", Text(finding["evidence"], "bold"))
             advice.add_row("", finding["fix"])
         console.print(advice)
+    if table["unjudged"] or not table["findings"]:
+        console.print("", table["unjudged"] or "The checks found nothing wrong.", sep="\n")
     console.print()
     if table["listed"]:
         console.print(_states(table, console))

@@ -752,21 +752,25 @@ Global___DiagnoseRequest: _TypeAlias = DiagnoseRequest  # noqa: Y015
 
 @_typing.final
 class DiagnoseResponse(_message.Message):
-    """What looks wrong. Empty for a table that looks healthy, or has taken too few steps to tell."""
+    """What looks wrong. Both fields are empty for a table that looks healthy."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     FINDINGS_FIELD_NUMBER: _builtins.int
+    UNJUDGED_FIELD_NUMBER: _builtins.int
+    unjudged: _builtins.str
+    """In words: which checks have too little play to go by, if any."""
     @_builtins.property
     def findings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Finding]: ...
     def __init__(
         self,
         *,
         findings: _abc.Iterable[Global___Finding] | None = ...,
+        unjudged: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["findings", b"findings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["findings", b"findings", "unjudged", b"unjudged"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -782,8 +786,9 @@ class Finding(_message.Message):
     EVIDENCE_FIELD_NUMBER: _builtins.int
     FIX_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
-    """"constant-reward", "states-seen-once", "constant-feature", "endless-episodes" or
-    "unbounded-values". More may be added.
+    """"constant-reward", "states-seen-once", "constant-feature", "endless-episodes",
+    "unbounded-values", "score-fell", "reward-changed", "coarse-bins", "flat-score",
+    "values-miss-returns" or "idle-feature". More may be added.
     """
     evidence: _builtins.str
     """In words: what the data shows, and what to do about it."""

@@ -157,7 +157,8 @@ def test_feature_in_the_wrong_units_is_named(findings):
 
 
 def test_key_that_never_changes_is_named(findings):
-    [(kind, evidence)] = findings(
+    # A blind player's score may well have fallen too.
+    (kind, evidence), *_ = findings(
         features={}, observe=lambda cells, _: {"keys": ["a"] * len(cells)}
     )
     assert kind == "constant-feature" and '"a"' in evidence

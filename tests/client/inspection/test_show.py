@@ -193,6 +193,12 @@ def test_recent_score_leaves_out_abandoned_episodes_evaluations_and_other_games(
     ]  # fmt: skip
 
 
+def test_recent_score_is_of_the_latest_episodes_of_runs_that_overlapped(record, table, cli):
+    for run, scores in [(1, [0] * 100), (2, [0] * 100), (1, [6] * 50), (2, [8] * 50)]:
+        record(table, scores, run=run)
+    assert cli("show", table, "--json").json["recent_score"] == 7
+
+
 def test_recent_score_outlasts_thousands_of_games_stopping(record, table, cli):
     record(table, [0] * 1_500 + [7] * 200 + [None] * 2_000)
     assert cli("show", table, "--json").json["recent_score"] == 7

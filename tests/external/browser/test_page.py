@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 import qport
 from qport_api.display import UNREACHED_EDGE
 from qport_api.v1 import learner_pb2 as pb
+from support.episodes import record_run
 from support.page import SCORES, figure, shows_data
 
 MARKUP = "<script>ran=1</script><img src onerror=ran=1><b>&lt;%{z}"
@@ -115,7 +116,14 @@ def test_findings_and_map_follow_the_table_that_is_picked(server, table, open_da
     page.go_back()
     expect(page.locator("#name")).to_have_text(table)
     expect(page.locator("#policy")).to_be_visible()
-    expect(page.locator(".finding")).to_have_count(0)
+    expect(page.locator("#findings")).to_have_text(re.compile("^There is too little play"))
+
+
+def test_finding_shows_its_command_as_code(server, table, open_dashboard):
+    for run, reward in enumerate([1, 5], 1):
+        record_run(server, table, [reward, reward + 1] * 500, run=run)
+    page = open_dashboard(table)
+    expect(page.locator(".finding code").last).to_contain_text(f"qport rollback {table}")
 
 
 def test_keyed_table_lists_its_states_and_searches_them(server, table, open_dashboard):

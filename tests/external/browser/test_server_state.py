@@ -78,7 +78,9 @@ def test_first_screens_programs_run(start_server, open_dashboard, browser, tmp_p
     server = start_server()
     page = open_dashboard()
     expect(page.locator("#welcome")).to_be_visible()
-    python, _, script = page.locator("pre").all_text_contents()
+    python, godot, script = page.locator("pre").all_text_contents()
+    # The engine's own tests run the guide's script.
+    assert godot in (ROOT / "docs" / "godot.md").read_text("utf-8")
 
     subprocess.run([sys.executable, "-c", python], check=True)
     expect(figure(page, "episodes")).to_have_text("50")

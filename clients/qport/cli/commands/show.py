@@ -47,7 +47,7 @@ def command(
     with Connection(server) as connection, connection.once():
         inspector = Inspector(connection)
         states = inspector.states(table, where, key, sort, limit)
-        report = inspector.table(table) | {"findings": inspector.findings(table)} | states
+        report = inspector.table(table) | inspector.diagnosis(table) | states
         report["importance"] = inspector.importance(table)
     if as_json:
         click.echo(json.dumps(report))

@@ -50,7 +50,7 @@ def make_app(connection: Connection) -> Starlette:
         return inspector.table(name) | {"checkpoints": numbers}
 
     def findings(query: QueryParams) -> Json:
-        return {"findings": inspector.findings(query.get("table", ""))}
+        return inspector.diagnosis(query.get("table", ""))
 
     def importance(query: QueryParams) -> Json:
         return {"shares": list(inspector.importance(query.get("table", "")).items())}
