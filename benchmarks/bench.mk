@@ -47,4 +47,4 @@ bench-hunt: $(INSTALLED)
 
 # The misses and false alarms in docs/looking-inside.md.
 bench-findings: $(INSTALLED)
-	$(BIN)/python -m benchmarks.learning.findings --seed 2
+	$(BIN)/python -m benchmarks.learning.findings --seed 3

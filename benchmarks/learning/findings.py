@@ -129,6 +129,7 @@ def healthy() -> list[Case]:
         Case("six-state hunter", hunt("six-state", 100_000)),
         Case("expert hunter", hunt("expert", 300_000)),
         Case("catch", catching()),
+        Case("catch, network", replace(catching(gap=float), defaults={"discount": 0.8})),
     ]
 
 

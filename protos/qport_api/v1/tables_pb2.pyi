@@ -163,7 +163,9 @@ class ListTablesRequest(_message.Message):
 
     SCORES_FIELD_NUMBER: _builtins.int
     scores: _builtins.bool
-    """Also give each table's recent score, which waits for the table's turn."""
+    """Also give each table's recent score. A table that stays busy for a second gives the one that it
+    gave last, if any.
+    """
     def __init__(
         self,
         *,

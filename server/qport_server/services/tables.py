@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import partial
+from weakref import WeakKeyDictionary
 
 from qport_api.refusals import Refusal
 from qport_api.v1 import tables_pb2 as pb
@@ -19,26 +20,30 @@ from qport_server.table.progress import ended_episodes, recent_score
 from qport_server.table.table import Table
 
 _RUNS_AT_ONCE = 100
+# How long a list of all tables waits, in all, for those that are busy.
+_LISTING_SECONDS = 1.0
 
 
 class TableService:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
+        self._last_scores = WeakKeyDictionary[Host, tuple[float, int]]()
 
     async def list_tables(self, request: pb.ListTablesRequest, _: Call) -> pb.ListTablesResponse:
         hosts = [host for _, host in sorted(self._catalog.hosts.items())]
         if not request.scores:
             return pb.ListTablesResponse(tables=map(_summary, hosts))
         reply = pb.ListTablesResponse()
+        deadline = asyncio.get_running_loop().time() + _LISTING_SECONDS
         for host in hosts:
             with suppress(Refusal):  # It was deleted meanwhile.
-                reply.tables.append(await _summary_with_score(host))
+                reply.tables.append(await self._summary_with_score(host, deadline))
             await asyncio.sleep(0)
         return reply
 
     async def get_table(self, request: pb.GetTableRequest, _: Call) -> pb.GetTableResponse:
         host = self._catalog[request.table]
-        summary = await _summary_with_score(host)
+        summary = await self._summary_with_score(host, deadline=None)
         summary.features.extend(host.table.spec.features)
         summary.actions.extend(host.table.spec.actions)
         return pb.GetTableResponse(table=summary)
@@ -81,6 +86,16 @@ class TableService:
         await self._catalog.delete(request.table)
         return pb.DeleteTableResponse()
 
+    async def _summary_with_score(self, host: Host, deadline: float | None) -> pb.TableSummary:
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(deadline):
+                self._last_scores[host] = await host.run(recent_score)
+        summary = _summary(host)
+        summary.recent_score, summary.recent_episodes = self._last_scores.get(host, (0.0, 0))
+        if isinstance(learner := host.table.learner, NetworkLearner):
+            summary.td_error = learner.td_error
+        return summary
+
 
 def _summary(host: Host) -> pb.TableSummary:
     table = host.table
@@ -104,12 +119,3 @@ def _summary(host: Host) -> pb.TableSummary:
         clients=sorted(clients, key=lambda client: (client.peer, client.id)),
         preferences=table.learner.softmax,
     )
-
-
-async def _summary_with_score(host: Host) -> pb.TableSummary:
-    score = await host.run(recent_score)
-    summary = _summary(host)
-    summary.recent_score, summary.recent_episodes = score
-    if isinstance(learner := host.table.learner, NetworkLearner):
-        summary.td_error = learner.td_error
-    return summary

@@ -85,7 +85,11 @@ def test_healthy_game_has_no_finding(findings, changes):
 
 
 @pytest.mark.parametrize(
-    "game", [("corridor", "--games", 100), ("gym", "CartPole-v1", "--steps", 6_000, "--games", 32)]
+    "game",
+    [
+        ("corridor", "--games", 100),
+        ("gym", "CartPole-v1", "--learner", "q-learning", "--steps", 6_000, "--games", 32),
+    ],
 )
 def test_shipped_game_has_no_finding(server, table, cli, game):
     cli(*game, "--table", table, "--seed", 1)

@@ -1,6 +1,8 @@
 """`qport tables`, `qport show`, and the calls behind them."""
 
+import asyncio
 import operator
+import threading
 
 import numpy as np
 import pytest
@@ -13,7 +15,10 @@ from qport.rpc.connection import Connection
 from qport_api.display import show_bins
 from qport_api.v1 import learner_pb2 as pb
 from qport_api.v1 import tables_pb2
+from qport_server.services.tables import TableService
+from qport_server.steps import learn
 from support.harness import eventually, open_request, refusal
+from support.stored import TRAINING, add_table, catalog_of, numbered
 
 
 def teach(server, table, states, actions, rewards):
@@ -216,6 +221,24 @@ def test_tables_lists_progress_and_the_clients_connected_now(server, record, tab
         rows = [line.split() for line in cli("tables").output.splitlines()]
         assert [table, "q-learning", "120", "1", "120", "4", "1"] in rows
     eventually(lambda: not listed()["clients"])
+
+
+def test_busy_table_is_listed_with_the_score_that_it_gave_last(tmp_path):
+    async def list_while_busy():
+        catalog, freed = catalog_of(tmp_path / "data"), threading.Event()
+        host, service = await add_table(catalog), TableService(catalog)
+        last_step = numbered([4])
+        last_step.terminated.append(True)
+        await host.write(lambda table: learn.teach(table, last_step, TRAINING), 1, TRAINING)
+        request = tables_pb2.ListTablesRequest(scores=True)
+        await service.list_tables(request, None)
+        busy = asyncio.create_task(host.run(lambda _: freed.wait(60), slow=True))
+        await asyncio.sleep(0)
+        listed = await service.list_tables(request, None)
+        freed.set()
+        assert await busy and listed.tables[0].recent_score == 4
+
+    asyncio.run(list_while_busy())
 
 
 TESTS = {"=": operator.eq, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}

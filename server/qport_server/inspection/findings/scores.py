@@ -14,6 +14,8 @@ from qport_server.table import history
 _SURE, _LIKELY = 5.0, 3.0
 # The share of all that the score had gained. Evaluations do not explore, and so are steadier.
 _TRAINING_FALL, _EVALUATED_FALL = 1 / 3, 1 / 7
+# In deviations of single episodes. Thousands of them make even a slight wander significant.
+_NOTICEABLE = 0.3
 _NEARLY = 0.95
 _FLAT_STRETCHES = 4
 # Rewards further off would only add noise to what an action earned.
@@ -51,7 +53,7 @@ def score_fell(standing: Standing) -> Iterator[Finding]:
 
 def _fallen_from(scores: Sequence[Score], lowest: float, share: float) -> Score | None:
     best, now = max(scores, key=lambda score: score.mean), scores[-1]
-    far = best.mean - now.mean > share * (best.mean - lowest)
+    far = best.mean - now.mean > max(share * (best.mean - lowest), _NOTICEABLE * best.deviation)
     return best if far and best.steps < now.steps and best.beats(now, _SURE) else None
 
 
@@ -72,9 +74,8 @@ def flat_score(play: Play, standing: Standing) -> Iterator[Finding]:
         return  # Its first episodes are not on record, so it may have learned before these.
     late = Score.of(rows[ends >= (ends[0] + ends[-1]) / 2])
     # A quick learner's first few episodes are its only poor ones.
-    spread = late.error * late.episodes**0.5
     early = [Score.of(rows[: 4**power]) for power in range(6)]
-    early = [score._replace(error=spread / score.episodes**0.5) for score in early]
+    early = [score._replace(error=late.deviation / score.episodes**0.5) for score in early]
     later = [late, stretches[-1], *standing.evaluations[-1:]]
     if any(score.beats(start, _LIKELY) for score in later for start in [*early, stretches[0]]):
         return

@@ -37,6 +37,11 @@ class Score(NamedTuple):
         steps = int(rows[-1, history.TRANSITIONS])
         return cls(mean, math.sqrt(spread) / counts.sum(), int(counts.sum()), steps)
 
+    @property
+    def deviation(self) -> float:
+        """How much single episodes differ."""
+        return self.error * math.sqrt(self.episodes)
+
     def beats(self, other: "Score", errors: float) -> bool:
         """Whether it is higher by more than so many standard errors, and than rounding."""
         margin = errors * math.hypot(self.error, other.error) + 1e-9 * abs(self.mean)
