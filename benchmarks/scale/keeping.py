@@ -11,6 +11,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -67,7 +68,7 @@ class FlatOut:
 async def keeping_steps(games: int, width: int) -> str:
     rng, bins = np.random.default_rng(1), pb.Feature.Bins(edges=[1 / width / 2])
     features = [pb.Feature(name=str(place), bins=bins) for place in range(width)]
-    columns = [
+    columns: list[dict[str, Any]] = [
         {"features": rng.random(games * width, np.float32), "rewards": rng.integers(2, size=games)}
         for _ in range(4_096 // games + 16)
     ]
@@ -100,15 +101,11 @@ async def checkpoints_of_a_million_states(seconds: float = 75) -> str:
             costs.add(host.checkpoints.seconds)
         await host.checkpoints.finish()
         share = sum({*costs, host.checkpoints.seconds}) / (time.process_time() - began)
-        began = time.process_time()
-        pin = await host.with_file(lambda stored: stored.file.pin(stored.settle().arrays))
-        pinning = time.process_time() - began
-        pin.close()
         saved = await host.checkpoints.save("")
         return (
             f"On a million states, automatic checkpoints take {share:.1%}. One is "
-            f"{saved.bytes / 1e6:.0f} MB, takes {host.checkpoints.seconds:.1f} s in the "
-            f"background, and holds the table for {1e3 * pinning:.1f} ms."
+            f"{saved.bytes / 1e6:.0f} MB, and takes {host.checkpoints.seconds:.1f} s "
+            "in the background."
         )
 
 

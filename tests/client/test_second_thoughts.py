@@ -105,6 +105,17 @@ def test_an_evaluation_during_training_scores_no_checkpoint(server, table, cli):
     assert cli("checkpoints", table, "--json").json["best"] is None
 
 
+def test_two_games_that_evaluate_in_one_run_at_once_score_no_checkpoint(server, table, cli):
+    server.open(table, **CREDULOUS)
+    streams = [server.play(table, evaluate=True, run=pb.Run(game=game)) for game in "ab"]
+    for reward, stream in enumerate(streams):
+        stream.step(features=[0])
+        stream.step(features=[0], rewards=[reward], terminated=[True])
+    for stream in streams:
+        stream.close()
+    assert cli("checkpoints", table, "--json").json["best"] is None
+
+
 def test_a_games_command_evaluates_a_checkpoint(server, table, cli):
     cli("corridor", "--table", table, "--episodes", 1, "--seed", 1)
     cli("checkpoint", table, "--name", "early")

@@ -16,7 +16,7 @@ _sym_db = _symbol_database.Default()
 from qport_api.v1 import learner_pb2 as qport_dot_v1_dot_learner__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aqport/v1/checkpoints.proto\x12\x08qport.v1\x1a\x16qport/v1/learner.proto\"\xf0\x01\n\nCheckpoint\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\x0c\n\x04name\x18\x02 \x01(\t\x12&\n\x04kind\x18\x03 \x01(\x0e\x32\x18.qport.v1.CheckpointKind\x12\x0c\n\x04time\x18\x04 \x01(\x01\x12\x13\n\x0btransitions\x18\x05 \x01(\x04\x12\x10\n\x08\x65pisodes\x18\x06 \x01(\x04\x12\x14\n\x0crecent_score\x18\x07 \x01(\x01\x12\x17\n\x0frecent_episodes\x18\x08 \x01(\r\x12\r\n\x05\x62ytes\x18\t \x01(\x04\x12)\n\x0b\x65valuations\x18\n \x03(\x0b\x32\x14.qport.v1.Evaluation\"N\n\nEvaluation\x12\x0c\n\x04game\x18\x01 \x01(\t\x12\x10\n\x08\x65pisodes\x18\x02 \x01(\x04\x12\x12\n\nmean_score\x18\x03 \x01(\x01\x12\x0c\n\x04time\x18\x04 \x01(\x01\"4\n\x15SaveCheckpointRequest\x12\r\n\x05table\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"B\n\x16SaveCheckpointResponse\x12(\n\ncheckpoint\x18\x01 \x01(\x0b\x32\x14.qport.v1.Checkpoint\";\n\x16ListCheckpointsRequest\x12\r\n\x05table\x18\x01 \x01(\t\x12\x12\n\ncheckpoint\x18\x02 \x01(\t\"n\n\x17ListCheckpointsResponse\x12)\n\x0b\x63heckpoints\x18\x01 \x03(\x0b\x32\x14.qport.v1.Checkpoint\x12\x0c\n\x04\x62\x65st\x18\x02 \x01(\r\x12\x0c\n\x04undo\x18\x03 \x01(\r\x12\x0c\n\x04game\x18\x04 \x01(\t\"<\n\x17\x44\x65leteCheckpointRequest\x12\r\n\x05table\x18\x01 \x01(\t\x12\x12\n\ncheckpoint\x18\x02 \x01(\t\"\x1a\n\x18\x44\x65leteCheckpointResponse\"4\n\x0fRollBackRequest\x12\r\n\x05table\x18\x01 \x01(\t\x12\x12\n\ncheckpoint\x18\x02 \x01(\t\"^\n\x10RollBackResponse\x12&\n\x08restored\x18\x01 \x01(\x0b\x32\x14.qport.v1.Checkpoint\x12\"\n\x04undo\x18\x02 \x01(\x0b\x32\x14.qport.v1.Checkpoint\"?\n\x10ReadStepsRequest\x12\r\n\x05table\x18\x01 \x01(\t\x12\x0e\n\x06sample\x18\x02 \x01(\r\x12\x0c\n\x04seed\x18\x03 \x01(\x04\"I\n\x11ReadStepsResponse\x12%\n\x05steps\x18\x01 \x01(\x0b\x32\x16.qport.v1.LearnRequest\x12\r\n\x05total\x18\x02 \x01(\x04*\xce\x01\n\x0e\x43heckpointKind\x12\x1f\n\x1b\x43HECKPOINT_KIND_UNSPECIFIED\x10\x00\x12\x19\n\x15\x43HECKPOINT_KIND_SAVED\x10\x01\x12\x1c\n\x18\x43HECKPOINT_KIND_INTERVAL\x10\x02\x12\x1e\n\x1a\x43HECKPOINT_KIND_BEFORE_RUN\x10\x03\x12#\n\x1f\x43HECKPOINT_KIND_BEFORE_ROLLBACK\x10\x04\x12\x1d\n\x19\x43HECKPOINT_KIND_EVALUATED\x10\x05\x32\xa6\x03\n\x11\x43heckpointService\x12S\n\x0eSaveCheckpoint\x12\x1f.qport.v1.SaveCheckpointRequest\x1a .qport.v1.SaveCheckpointResponse\x12V\n\x0fListCheckpoints\x12 .qport.v1.ListCheckpointsRequest\x1a!.qport.v1.ListCheckpointsResponse\x12Y\n\x10\x44\x65leteCheckpoint\x12!.qport.v1.DeleteCheckpointRequest\x1a\".qport.v1.DeleteCheckpointResponse\x12\x41\n\x08RollBack\x12\x19.qport.v1.RollBackRequest\x1a\x1a.qport.v1.RollBackResponse\x12\x46\n\tReadSteps\x12\x1a.qport.v1.ReadStepsRequest\x1a\x1b.qport.v1.ReadStepsResponse0\x01\x42\x45\n\x08qport.v1B\x10\x43heckpointsProtoP\x01Z\x1aqport/gen/qport/v1;qportv1\xaa\x02\x08Qport.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1aqport/v1/checkpoints.proto\x12\x08qport.v1\x1a\x16qport/v1/learner.proto\"\x84\x02\n\nCheckpoint\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\x0c\n\x04name\x18\x02 \x01(\t\x12&\n\x04kind\x18\x03 \x01(\x0e\x32\x18.qport.v1.CheckpointKind\x12\x0c\n\x04time\x18\x04 \x01(\x01\x12\x13\n\x0btransitions\x18\x05 \x01(\x04\x12\x10\n\x08\x65pisodes\x18\x06 \x01(\x04\x12\x14\n\x0crecent_score\x18\x07 \x01(\x01\x12\x17\n\x0frecent_episodes\x18\x08 \x01(\r\x12\r\n\x05\x62ytes\x18\t \x01(\x04\x12)\n\x0b\x65valuations\x18\n \x03(\x0b\x32\x14.qport.v1.Evaluation\x12\x12\n\ngeneration\x18\x0b \x01(\x06\"N\n\nEvaluation\x12\x0c\n\x04game\x18\x01 \x01(\t\x12\x10\n\x08\x65pisodes\x18\x02 \x01(\x04\x12\x12\n\nmean_score\x18\x03 \x01(\x01\x12\x0c\n\x04time\x18\x04 \x01(\x01\"4\n\x15SaveCheckpointRequest\x12\r\n\x05table\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\"B\n\x16SaveCheckpointResponse\x12(\n\ncheckpoint\x18\x01 \x01(\x0b\x32\x14.qport.v1.Checkpoint\";\n\x16ListCheckpointsRequest\x12\r\n\x05table\x18\x01 \x01(\t\x12\x12\n\ncheckpoint\x18\x02 \x01(\t\"n\n\x17ListCheckpointsResponse\x12)\n\x0b\x63heckpoints\x18\x01 \x03(\x0b\x32\x14.qport.v1.Checkpoint\x12\x0c\n\x04\x62\x65st\x18\x02 \x01(\r\x12\x0c\n\x04undo\x18\x03 \x01(\r\x12\x0c\n\x04game\x18\x04 \x01(\t\"<\n\x17\x44\x65leteCheckpointRequest\x12\r\n\x05table\x18\x01 \x01(\t\x12\x12\n\ncheckpoint\x18\x02 \x01(\t\"\x1a\n\x18\x44\x65leteCheckpointResponse\"4\n\x0fRollBackRequest\x12\r\n\x05table\x18\x01 \x01(\t\x12\x12\n\ncheckpoint\x18\x02 \x01(\t\"^\n\x10RollBackResponse\x12&\n\x08restored\x18\x01 \x01(\x0b\x32\x14.qport.v1.Checkpoint\x12\"\n\x04undo\x18\x02 \x01(\x0b\x32\x14.qport.v1.Checkpoint\"?\n\x10ReadStepsRequest\x12\r\n\x05table\x18\x01 \x01(\t\x12\x0e\n\x06sample\x18\x02 \x01(\r\x12\x0c\n\x04seed\x18\x03 \x01(\x04\"I\n\x11ReadStepsResponse\x12%\n\x05steps\x18\x01 \x01(\x0b\x32\x16.qport.v1.LearnRequest\x12\r\n\x05total\x18\x02 \x01(\x04*\xce\x01\n\x0e\x43heckpointKind\x12\x1f\n\x1b\x43HECKPOINT_KIND_UNSPECIFIED\x10\x00\x12\x19\n\x15\x43HECKPOINT_KIND_SAVED\x10\x01\x12\x1c\n\x18\x43HECKPOINT_KIND_INTERVAL\x10\x02\x12\x1e\n\x1a\x43HECKPOINT_KIND_BEFORE_RUN\x10\x03\x12#\n\x1f\x43HECKPOINT_KIND_BEFORE_ROLLBACK\x10\x04\x12\x1d\n\x19\x43HECKPOINT_KIND_EVALUATED\x10\x05\x32\xa6\x03\n\x11\x43heckpointService\x12S\n\x0eSaveCheckpoint\x12\x1f.qport.v1.SaveCheckpointRequest\x1a .qport.v1.SaveCheckpointResponse\x12V\n\x0fListCheckpoints\x12 .qport.v1.ListCheckpointsRequest\x1a!.qport.v1.ListCheckpointsResponse\x12Y\n\x10\x44\x65leteCheckpoint\x12!.qport.v1.DeleteCheckpointRequest\x1a\".qport.v1.DeleteCheckpointResponse\x12\x41\n\x08RollBack\x12\x19.qport.v1.RollBackRequest\x1a\x1a.qport.v1.RollBackResponse\x12\x46\n\tReadSteps\x12\x1a.qport.v1.ReadStepsRequest\x1a\x1b.qport.v1.ReadStepsResponse0\x01\x42\x45\n\x08qport.v1B\x10\x43heckpointsProtoP\x01Z\x1aqport/gen/qport/v1;qportv1\xaa\x02\x08Qport.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -24,32 +24,32 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'qport_api.v1.checkpoints_pb
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\010qport.v1B\020CheckpointsProtoP\001Z\032qport/gen/qport/v1;qportv1\252\002\010Qport.V1'
-  _globals['_CHECKPOINTKIND']._serialized_start=1063
-  _globals['_CHECKPOINTKIND']._serialized_end=1269
+  _globals['_CHECKPOINTKIND']._serialized_start=1083
+  _globals['_CHECKPOINTKIND']._serialized_end=1289
   _globals['_CHECKPOINT']._serialized_start=65
-  _globals['_CHECKPOINT']._serialized_end=305
-  _globals['_EVALUATION']._serialized_start=307
-  _globals['_EVALUATION']._serialized_end=385
-  _globals['_SAVECHECKPOINTREQUEST']._serialized_start=387
-  _globals['_SAVECHECKPOINTREQUEST']._serialized_end=439
-  _globals['_SAVECHECKPOINTRESPONSE']._serialized_start=441
-  _globals['_SAVECHECKPOINTRESPONSE']._serialized_end=507
-  _globals['_LISTCHECKPOINTSREQUEST']._serialized_start=509
-  _globals['_LISTCHECKPOINTSREQUEST']._serialized_end=568
-  _globals['_LISTCHECKPOINTSRESPONSE']._serialized_start=570
-  _globals['_LISTCHECKPOINTSRESPONSE']._serialized_end=680
-  _globals['_DELETECHECKPOINTREQUEST']._serialized_start=682
-  _globals['_DELETECHECKPOINTREQUEST']._serialized_end=742
-  _globals['_DELETECHECKPOINTRESPONSE']._serialized_start=744
-  _globals['_DELETECHECKPOINTRESPONSE']._serialized_end=770
-  _globals['_ROLLBACKREQUEST']._serialized_start=772
-  _globals['_ROLLBACKREQUEST']._serialized_end=824
-  _globals['_ROLLBACKRESPONSE']._serialized_start=826
-  _globals['_ROLLBACKRESPONSE']._serialized_end=920
-  _globals['_READSTEPSREQUEST']._serialized_start=922
-  _globals['_READSTEPSREQUEST']._serialized_end=985
-  _globals['_READSTEPSRESPONSE']._serialized_start=987
-  _globals['_READSTEPSRESPONSE']._serialized_end=1060
-  _globals['_CHECKPOINTSERVICE']._serialized_start=1272
-  _globals['_CHECKPOINTSERVICE']._serialized_end=1694
+  _globals['_CHECKPOINT']._serialized_end=325
+  _globals['_EVALUATION']._serialized_start=327
+  _globals['_EVALUATION']._serialized_end=405
+  _globals['_SAVECHECKPOINTREQUEST']._serialized_start=407
+  _globals['_SAVECHECKPOINTREQUEST']._serialized_end=459
+  _globals['_SAVECHECKPOINTRESPONSE']._serialized_start=461
+  _globals['_SAVECHECKPOINTRESPONSE']._serialized_end=527
+  _globals['_LISTCHECKPOINTSREQUEST']._serialized_start=529
+  _globals['_LISTCHECKPOINTSREQUEST']._serialized_end=588
+  _globals['_LISTCHECKPOINTSRESPONSE']._serialized_start=590
+  _globals['_LISTCHECKPOINTSRESPONSE']._serialized_end=700
+  _globals['_DELETECHECKPOINTREQUEST']._serialized_start=702
+  _globals['_DELETECHECKPOINTREQUEST']._serialized_end=762
+  _globals['_DELETECHECKPOINTRESPONSE']._serialized_start=764
+  _globals['_DELETECHECKPOINTRESPONSE']._serialized_end=790
+  _globals['_ROLLBACKREQUEST']._serialized_start=792
+  _globals['_ROLLBACKREQUEST']._serialized_end=844
+  _globals['_ROLLBACKRESPONSE']._serialized_start=846
+  _globals['_ROLLBACKRESPONSE']._serialized_end=940
+  _globals['_READSTEPSREQUEST']._serialized_start=942
+  _globals['_READSTEPSREQUEST']._serialized_end=1005
+  _globals['_READSTEPSRESPONSE']._serialized_start=1007
+  _globals['_READSTEPSRESPONSE']._serialized_end=1080
+  _globals['_CHECKPOINTSERVICE']._serialized_start=1292
+  _globals['_CHECKPOINTSERVICE']._serialized_end=1714
 # @@protoc_insertion_point(module_scope)

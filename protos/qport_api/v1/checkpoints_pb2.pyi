@@ -68,6 +68,7 @@ class Checkpoint(_message.Message):
     RECENT_EPISODES_FIELD_NUMBER: _builtins.int
     BYTES_FIELD_NUMBER: _builtins.int
     EVALUATIONS_FIELD_NUMBER: _builtins.int
+    GENERATION_FIELD_NUMBER: _builtins.int
     number: _builtins.int
     """From 1, in the order that they were made."""
     name: _builtins.str
@@ -82,6 +83,8 @@ class Checkpoint(_message.Message):
     recent_episodes: _builtins.int
     bytes: _builtins.int
     """What it takes on disk."""
+    generation: _builtins.int
+    """As in PolicyChanges. With `transitions`, it tells one state of the table from all others."""
     @_builtins.property
     def evaluations(self) -> _containers.RepeatedCompositeFieldContainer[Global___Evaluation]:
         """One for each game that it was evaluated on, the latest last."""
@@ -99,10 +102,11 @@ class Checkpoint(_message.Message):
         recent_episodes: _builtins.int = ...,
         bytes: _builtins.int = ...,
         evaluations: _abc.Iterable[Global___Evaluation] | None = ...,
+        generation: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bytes", b"bytes", "episodes", b"episodes", "evaluations", b"evaluations", "kind", b"kind", "name", b"name", "number", b"number", "recent_episodes", b"recent_episodes", "recent_score", b"recent_score", "time", b"time", "transitions", b"transitions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bytes", b"bytes", "episodes", b"episodes", "evaluations", b"evaluations", "generation", b"generation", "kind", b"kind", "name", b"name", "number", b"number", "recent_episodes", b"recent_episodes", "recent_score", b"recent_score", "time", b"time", "transitions", b"transitions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -27,8 +27,11 @@ _REMEMBERED_RUNS = 10_000
 class _Evaluation:
     """The streams of one run that are evaluating now, and where things stood before the first."""
 
+    game: str
+    checkpoint: pb.Checkpoint | None
     streams: int = 0
-    checkpoint: pb.Checkpoint | None = None
+    # They play different games or checkpoints, which the run's episodes do not tell apart.
+    mixed: bool = False
     moment: Moment | None = None
     score: float = 0.0
     episodes: int = 0
@@ -81,13 +84,12 @@ class Checkpointing:
             yield None
             return
         checkpoint, policy = await self._checkpoints.load(word) if word else (None, None)
-        evaluation = self._evaluations.setdefault(run.id, _Evaluation(checkpoint=checkpoint))
+        evaluation = self._evaluations.setdefault(run.id, _Evaluation(run.game, checkpoint))
+        evaluation.mixed |= evaluation.game != run.game or evaluation.checkpoint is not checkpoint
         evaluation.streams += 1
         try:
             if evaluation.streams == 1:
                 evaluation.moment, evaluation.score, evaluation.episodes = await self._standing(run)
-            elif evaluation.checkpoint is not checkpoint:
-                evaluation.moment = None  # The run's episodes no longer tell them apart.
             yield policy
         finally:
             evaluation.streams -= 1
@@ -103,8 +105,8 @@ class Checkpointing:
         self._next_look = self._last_at + foreseen / _TIME_SHARE
         return now >= self._next_look
 
-    async def _take(self, kind: pb.CheckpointKind.ValueType) -> None:
-        """Return once it is pinned."""
+    async def _take(self, kind: pb.CheckpointKind.ValueType) -> "asyncio.Task[None] | None":
+        """Once it is pinned, return the task that writes it."""
         writing = None
         try:
             writing = await self._checkpoints.begin(kind)
@@ -113,6 +115,7 @@ class Checkpointing:
                 writing.add_done_callback(self._charge)
             else:
                 self._pending -= 1
+        return writing
 
     def _charge(self, _: object) -> None:
         self._pending -= 1
@@ -123,7 +126,7 @@ class Checkpointing:
     async def _credit(self, run: RunLabel, before: _Evaluation) -> None:
         checkpoints = self._checkpoints
         moment, score, episodes = await self._standing(run)
-        if not before.moment or before.moment.generation != moment.generation:
+        if before.mixed or not before.moment or before.moment.generation != moment.generation:
             return
         if (episodes := episodes - before.episodes) <= 0:
             return
@@ -135,8 +138,8 @@ class Checkpointing:
             rival = pb.Checkpoint(evaluations=[result])
             if retention.best([rival, *await checkpoints.listed()], run.game) is rival:
                 self._pending += 1
-                await self._take(pb.CHECKPOINT_KIND_EVALUATED)
-                await asyncio.sleep(0)  # Its writing takes its place in line.
+                if writing := await self._take(pb.CHECKPOINT_KIND_EVALUATED):
+                    await writing
             checkpoint = checkpoints.twin_of(moment)
         if checkpoint is not None:
             await checkpoints.credit(checkpoint, result)

@@ -92,7 +92,7 @@ class Checkpoints:
         """Pin an automatic checkpoint, unless one has this moment. Return the task to write it."""
 
         def pin_if_new() -> tuple[pb.Checkpoint, Pin] | None:
-            table = self._stored.run(lambda table: table)
+            table = self._stored.settle()
             return None if self.twin_of(Moment.of(table)) or not self._fits() else self._pin()
 
         async def write(checkpoint: pb.Checkpoint, pin: Pin) -> None:
@@ -277,6 +277,7 @@ def _describe(table: Table) -> pb.Checkpoint:
     score, episodes = recent_score(table)
     return pb.Checkpoint(
         time=time.time(),
+        generation=Moment.of(table).generation,
         transitions=table.transitions,
         episodes=ended_episodes(table),
         recent_score=score,
@@ -285,4 +286,9 @@ def _describe(table: Table) -> pb.Checkpoint:
 
 
 def _progress(checkpoint: pb.Checkpoint) -> tuple[float, ...]:
-    return checkpoint.transitions, checkpoint.episodes, checkpoint.recent_score
+    return (
+        checkpoint.generation,
+        checkpoint.transitions,
+        checkpoint.episodes,
+        checkpoint.recent_score,
+    )

@@ -39,10 +39,7 @@ class StoredTable:
         return self._discarded or self.table.owes_work
 
     def run(self, job: Callable[[Table], Result]) -> Result:
-        if self.closed:
-            raise self.closed
-        if self._discarded:
-            self._reload()
+        self._check_open()
         if self.table.owes_work:
             self._guarded(Table.catch_up)
         return self._guarded(job)
@@ -57,11 +54,11 @@ class StoredTable:
         self._settled_jobs, self._committed_jobs = self.jobs, (self.table, self.jobs)
 
     def settle(self) -> Table:
-        """Return the table, once its file holds all of it."""
+        """Return the table, once its file holds all of it. Work that it owes stays owed."""
         self.notice_replacement()
-        table = self.run(lambda table: table)
+        self._check_open()
         self.commit()
-        return table
+        return self.table
 
     def replace(self, table: Table) -> None:
         """Put another table in a settled one's place. Its streams may move over."""
@@ -84,6 +81,12 @@ class StoredTable:
             log.warning("%s was replaced, and is read again.", self.file.path)
             self._discarded = True
             self._interruption = self._went_back("its file was replaced")
+
+    def _check_open(self) -> None:
+        if self.closed:
+            raise self.closed
+        if self._discarded:
+            self._reload()
 
     def _guarded(self, job: Callable[[Table], Result]) -> Result:
         table = self.table

@@ -5,7 +5,6 @@ import logging
 import time
 from collections.abc import Collection
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 
 from qport_api.refusals import Refusal
@@ -19,6 +18,7 @@ log = logging.getLogger(__name__)
 # Short enough that, with the sync itself, a power cut loses under a second.
 _SYNC_SECONDS = 0.4
 _IDLE_SECONDS = 5
+_RETRY_SECONDS = 30
 
 
 async def keep_synced(hosts: Collection[Host], room: Room) -> None:
@@ -51,8 +51,12 @@ def share_disk(hosts: Collection[Host], room: Room) -> None:
 
 
 async def _trim(host: Host, most_bytes: int) -> None:
-    with suppress(Refusal):  # It has been logged.
+    try:
         await host.write(lambda table: table.kept_steps.trim(most_bytes))
+    except Refusal:
+        # Even deleting takes room. Each failure is logged, and makes the table load again.
+        await asyncio.sleep(_RETRY_SECONDS)
+    else:
         await _rest(host)
 
 

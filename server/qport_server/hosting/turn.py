@@ -8,7 +8,12 @@ from typing import TypeVar
 Result = TypeVar("Result")
 
 # Far more than there are cores, so that a short job does not queue behind other tables' long ones.
-_THREADS = ThreadPoolExecutor(48, "table")
+_THREADS = 48
+
+
+def use_many_threads() -> None:
+    """For all that this event loop hands to a thread."""
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS, "table"))
 
 
 class Turn:
@@ -26,7 +31,7 @@ class Turn:
                 return work()
             finally:
                 self._lock.release()
-        running = asyncio.get_running_loop().run_in_executor(_THREADS, work)
+        running = asyncio.get_running_loop().run_in_executor(None, work)
         running.add_done_callback(self._release)
         # The thread keeps its turn even if the caller is cancelled.
         return await asyncio.shield(running)

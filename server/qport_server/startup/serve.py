@@ -14,6 +14,7 @@ from qport_server.capacity import Capacity
 from qport_server.doors.grpc import GrpcDoor
 from qport_server.doors.websocket import PATH, WebDoor
 from qport_server.hosting.catalog import Catalog
+from qport_server.hosting.turn import use_many_threads
 from qport_server.services.calls import Services
 from qport_server.services.checkpoints import CheckpointService
 from qport_server.services.learner import LearnerService
@@ -30,6 +31,7 @@ async def serve(
     addresses: Addresses, folder: DataFolder, capacity: Capacity, stop_with_stdin: bool
 ) -> None:
     _allow_many_files()
+    use_many_threads()
     access = None
     if addresses.hosts:
         # Imported late, since most servers need no cryptography.

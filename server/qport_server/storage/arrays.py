@@ -205,7 +205,7 @@ def _gather(words: NDArray[np.uint32], marks: Marks, size: int, change: Change) 
     while rest > 0 and count < most:
         count += rest <= size
         rest = marks[rest]
-    length = _HEADER + count * (1 + width)
+    length: int = _HEADER + count * (1 + width)
     if length > len(change):
         return length
     change[0], change[1], change[2] = size, width, count

@@ -113,10 +113,9 @@ def _copy_table(source: Path, target: Path) -> None:
             copies.describe(about)
         except StorageError as error:
             if number in originals.numbers():  # Otherwise the server has just dropped it.
-                raise StorageError(
-                    f"{originals.file_of(number)}: {error}",
-                    "Delete that checkpoint." if isinstance(error, DamagedFile) else error.advice,
-                ) from error
+                damaged = isinstance(error, DamagedFile)
+                advice = originals.removal_advice(number) if damaged else error.advice
+                raise StorageError(f"checkpoint {number}: {error}", advice) from error
     _copy(source, target)
 
 

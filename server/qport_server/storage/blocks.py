@@ -4,47 +4,64 @@ Unlike the arrays, they stay on disk until asked for. A block's key is its numbe
 """
 
 import sqlite3
+import weakref
 import zlib
+from tempfile import SpooledTemporaryFile
+from typing import IO
 
 import numpy as np
 import zstandard
 
 from qport_api.columns import Words
-from qport_server.storage.errors import DamagedFile
+from qport_server.storage.errors import DamagedFile, explaining
 
 SCHEMA = "CREATE TABLE blocks (key INTEGER PRIMARY KEY, data BLOB NOT NULL);"
 _CHECKSUM_BITS = 32
+# A copy of a table gathers all its blocks before its first commit. Beyond this they wait on disk.
+_SPOOL_BYTES = 32 * 2**20
 
 
 class PendingBlocks:
     """What the next commit adds and deletes."""
 
     def __init__(self) -> None:
-        self.added: dict[int, bytes] = {}
+        # Where each new block lies in the spool, and its size.
+        self._added: dict[int, tuple[int, int]] = {}
+        self._spool: IO[bytes] | None = None
         self._dropped_through = 0
 
     def __bool__(self) -> bool:
-        return bool(self.added or self._dropped_through)
+        return bool(self._added or self._dropped_through)
 
     def add(self, rows: Words, last_key: int) -> tuple[int, int]:
         """Return the new block's key, and its size on disk."""
         # With the same byte of every row side by side, it packs twice as fast and half as large.
         packed = zstandard.compress(rows.view(np.uint8).T.tobytes(), level=1)
         key = ((last_key >> _CHECKSUM_BITS) + 1) << _CHECKSUM_BITS | zlib.crc32(packed)
-        self.added[key] = packed
+        with explaining():
+            if self._spool is None:
+                self._spool = SpooledTemporaryFile(_SPOOL_BYTES)  # noqa: SIM115
+                self._close_spool = weakref.finalize(self, self._spool.close)
+            self._added[key] = self._spool.tell(), self._spool.write(packed)
         return key, len(packed)
 
     def drop_through(self, key: int) -> None:
         """Delete this block and all older ones."""
-        self.added = {newer: data for newer, data in self.added.items() if newer > key}
+        self._added = {newer: place for newer, place in self._added.items() if newer > key}
         self._dropped_through = key
 
     def write(self, connection: sqlite3.Connection) -> int:
         """Write within the caller's transaction. Return how many bytes."""
         connection.execute("DELETE FROM blocks WHERE key <= ?", [self._dropped_through])
-        connection.executemany("INSERT INTO blocks VALUES (?, ?)", self.added.items())
-        written = sum(map(len, self.added.values()))
-        self.added, self._dropped_through = {}, 0
+        if self._spool is not None:
+            for key, (start, size) in self._added.items():
+                self._spool.seek(start)
+                connection.execute(
+                    "INSERT INTO blocks VALUES (?, ?)", [key, self._spool.read(size)]
+                )
+            self._close_spool()
+        written = sum(size for _, size in self._added.values())
+        self._added, self._spool, self._dropped_through = {}, None, 0
         return written
 
 

@@ -19,6 +19,8 @@ from qport_server.storage.errors import DamagedFile, StorageError, explaining
 log = logging.getLogger(__name__)
 
 CHECKPOINTS = "-checkpoints"
+# Marks the highest number if its checkpoint is gone, so that no number ever names another.
+_DELETED = ".deleted"
 
 
 class CheckpointFolder:
@@ -31,7 +33,7 @@ class CheckpointFolder:
         return _numbers(self.path, ".about")
 
     def next_number(self) -> int:
-        return 1 + max(self.numbers(), default=0)
+        return 1 + max([0, *self.numbers(), *_numbers(self.path, _DELETED)])
 
     def open(self) -> list[Checkpoint]:
         """Clear up after a crash, and return the checkpoints that are sound, oldest first."""
@@ -44,11 +46,14 @@ class CheckpointFolder:
             try:
                 found.append(self.about(number))
             except StorageError as error:
-                log.error("The checkpoint %s is left out (%s).", self.file_of(number), error)
+                log.error("A checkpoint is left out (%s). %s", error, self.removal_advice(number))
         return found
 
     def file_of(self, number: int) -> Path:
         return self.path / f"{number}.sqlite3"
+
+    def removal_advice(self, number: int) -> str:
+        return f"Remove {self._about_file(number)} and {self.file_of(number).name} beside it."
 
     def about(self, number: int) -> Checkpoint:
         with explaining():
@@ -87,6 +92,11 @@ class CheckpointFolder:
 
     def delete(self, number: int) -> None:
         with explaining():
+            if number + 1 == self.next_number():
+                older = list(self.path.glob(f"*{_DELETED}"))
+                (self.path / f"{number}{_DELETED}").touch(mode=0o600)
+                for marker in older:
+                    marker.unlink()
             remove(self._about_file(number))
             remove(self.file_of(number))
 

@@ -200,7 +200,7 @@ class TableFile:
             self._wal_bytes = self.room.wal_bytes
             with suppress(sqlite3.Error):
                 self._connection.rollback()
-            if isinstance(error, sqlite3.Error):
+            if isinstance(error, sqlite3.Error | OSError):
                 raise explained(error) from error
             raise
         self.unsynced, self.last_write = True, time.monotonic()

@@ -45,7 +45,7 @@ class KeptSteps:
         self._stretch.resize(1)
         self._tail_steps = int(is_step(self._tail.used).sum()) if self._tail.size else 0
         self._block_steps = self.disk_bytes = 0
-        self._skipped = False
+        self._in_gap = False
         self._add_up()
         # The host sets these two. While it is `paused`, no step is kept.
         self.paused = False
@@ -59,12 +59,11 @@ class KeptSteps:
         return self._tail.row_bytes
 
     def add(self, transitions: Transitions) -> None:
+        if self.paused and not self._in_gap:
+            self.new_stretch()  # Now, so that it is stored even if a restart ends the gap.
+        self._in_gap = self.paused
         if self.paused:
-            self._skipped = True
             return
-        if self._skipped:
-            self._skipped = False
-            self.new_stretch()
         before, after, tail = transitions.observations, transitions.next_observations, self._tail
         words = max(before.words.shape[1], after.words.shape[1])
         width = _OBSERVATIONS + 2 * (words + self._mask_words)

@@ -9,6 +9,7 @@ import pytest
 from qport_api.refusals import Refusal
 from qport_api.v1 import checkpoints_pb2 as pb
 from qport_server.hosting import checkpointing, retention
+from qport_server.hosting.checkpoints import Moment
 from qport_server.storage import backups, checkpoint_files
 from qport_server.storage.change_log import ChangeLog
 from qport_server.storage.errors import FolderError
@@ -148,7 +149,10 @@ async def test_a_rollback_that_cannot_be_stored_changes_nothing(data):
     assert (count(restarted.table), await counts(restarted)) == (4, [0])
 
 
-async def test_backups_hold_checkpoints_and_steps_and_deleting_removes_them(data, tmp_path):
+async def test_backups_hold_checkpoints_and_steps_and_deleting_removes_them(
+    data, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(checkpointing, "_TIME_SHARE", 1e9)
     catalog, backup = catalog_of(data), tmp_path / "backup"
     host = await add_table(catalog)
     await count_up(host, 3)
@@ -179,5 +183,30 @@ async def test_a_damaged_checkpoint_is_never_restored_or_backed_up(data, tmp_pat
     with pytest.raises(Refusal, match=r"is damaged|no checkpoint"):
         await restarted.checkpoints.roll_back("1")
     assert count(restarted.table) == 3
-    with pytest.raises(FolderError, match="Delete that checkpoint"):
+    with pytest.raises(FolderError, match=r"Remove .*1.about and 1.sqlite3"):
         backups.back_up(DataFolder(killed), tmp_path / "backup")
+    for path in list(killed.glob("*/1.*")):
+        path.unlink()
+    assert backups.back_up(DataFolder(killed), tmp_path / "backup") == 1
+
+
+async def test_a_number_never_comes_to_name_another_checkpoint(data):
+    host = await add_table(catalog_of(data))
+    for number in 1, 2:
+        assert (await host.checkpoints.save("")).number == number
+        await host.checkpoints.delete(str(number))
+    assert (await catalog_of(as_if_killed(data))["t"].checkpoints.save("")).number == 3
+
+
+async def test_a_checkpoint_of_equally_many_other_steps_does_not_pass_for_the_table(data):
+    def twin_after_restart(name):
+        restarted = catalog_of(as_if_killed(data, name))["t"]
+        return restarted.checkpoints.twin_of(Moment.of(restarted.table))
+
+    host = await add_table(catalog_of(data))
+    await host.checkpoints.save("start")
+    assert twin_after_restart("first").name == "start"
+    await add_many(host, [1] * 5)
+    await host.checkpoints.roll_back("start")
+    await add_many(host, [2] * 5)
+    assert twin_after_restart("second") is None

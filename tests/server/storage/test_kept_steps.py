@@ -117,7 +117,10 @@ def test_a_sample_is_even_repeatable_and_bounded(server, table):
     assert refusal(read, server, table, sample=70_000)[0] == "RESOURCE_EXHAUSTED"
 
 
-async def test_every_acknowledged_step_outlasts_a_kill_and_only_the_tail_is_in_memory(data):
+async def test_every_acknowledged_step_outlasts_a_kill_and_only_the_tail_is_in_memory(
+    data, monkeypatch
+):
+    monkeypatch.setattr("qport_server.storage.blocks._SPOOL_BYTES", 10_000)
     host, sent = await add_table(catalog_of(data)), 0
     for place, count in enumerate([1, 3_000, 1, 700, 50_000, 1]):
         await add_many(host, range(sent, sent + count))
@@ -185,12 +188,15 @@ def test_a_faster_game_keeps_a_few_megabytes_a_second(monkeypatch, batch):
     assert 3 <= megabytes / 60 <= 4
 
 
-async def test_a_faster_game_is_thinned_and_no_episode_spans_a_gap(data, monkeypatch):
+@pytest.mark.parametrize("restart", [False, True])
+async def test_a_faster_game_is_thinned_and_no_episode_spans_a_gap(data, monkeypatch, restart):
     now = [0]
     monkeypatch.setattr(thinning, "monotonic", lambda: now[0])
     monkeypatch.setattr(thinning, "_MOST_SAVED_BYTES", -1)
     host = await add_table(catalog_of(data))
     for place, now[0] in enumerate([0, 0, 0, 4]):
+        if place == 3 and restart:
+            host = catalog_of(as_if_killed(data))["t"]
         await add_many(host, range(40_000 * place, 40_000 * (place + 1)))
     assert await kept(host) == [*range(80_000), *range(120_000, 160_000)]
     games = await kept(host, "games")
