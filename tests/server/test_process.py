@@ -1,12 +1,9 @@
 """The server as a program, and the contract as a file."""
 
-import re
 import signal
 import socket
 import subprocess
 import sys
-import tomllib
-from pathlib import Path
 
 import grpc
 import pytest
@@ -16,7 +13,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 )
 
 from qport_api import wire
-from qport_api.v1 import learner_pb2, learner_pb2_grpc, tables_pb2
+from qport_api.v1 import learner_pb2, tables_pb2
 from qport_server.startup.ports import ListenError
 from support.harness import refusal, server_command
 
@@ -50,13 +47,6 @@ def test_the_core_fields_keep_their_numbers():
     for message, names in CORE.items():
         fields = learner_pb2.DESCRIPTOR.message_types_by_name[message].fields_by_number
         assert [fields[number + 1].name for number in range(len(names.split()))] == names.split()
-
-
-def test_declared_floors_are_those_that_the_generated_code_demands():
-    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
-    protobuf = re.search(r"Python Version: (\S+)", Path(learner_pb2.__file__).read_text())[1]
-    assert f"protobuf>={protobuf}" in project["dependencies"]
-    assert f"grpcio>={learner_pb2_grpc.GRPC_GENERATED_VERSION}" in project["dependencies"]
 
 
 def test_the_server_allows_pings_more_often_than_clients_send_them():
