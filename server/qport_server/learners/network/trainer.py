@@ -204,7 +204,8 @@ class Trainer:
         progress.unit = unit
         progress.threshold = max(_SURPRISING * progress.median_error or unit, unit / 100)
         least = 2 * progress.threshold
-        most = max(2 * progress.largest_reward, 4 * progress.spread, 4 * least)
+        # An ending that was not foreseen is a surprise as large as the values.
+        most = 2 * max(progress.largest_reward, progress.size, 2 * progress.spread, 2 * least)
         sizes = np.geomspace(least / unit, most / unit, _SIZES)
         self._support[:] = *-sizes[::-1], 0, *sizes
 
