@@ -42,7 +42,7 @@ def games() -> list[Game]:
         evenly_binned(Miner, (-5, 5, 9), (-3, 3, 6), (0, 20, 10)),
         evenly_binned(Flier, (-150, 150, 10), (-25, 15, 5), (-16, 200, 6)),
         evenly_binned(Chase, (-5, 5, 5), (-5, 5, 5), (-1.5, 1.5, 3), (-1.5, 1.5, 3)),
-        replace(gym_game("CartPole-v1", steps=100_000), games=64),
+        replace(gym_game("CartPole-v1", learner="q-learning", steps=100_000), games=64),
         arena_game(BARROTH, replace(SIX_STATE, steps=100_000)),
     ]
 
