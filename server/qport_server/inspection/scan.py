@@ -10,9 +10,9 @@ import numpy as np
 from qport_api import best, limits
 from qport_api.columns import Bools, Floats, Ints
 from qport_api.refusals import invalid, past_limit, quoted
+from qport_api.snapshots import VALUES, VISITS
 from qport_api.v1.tables_pb2 import BinSpan
 from qport_server.hosting.writer import Host
-from qport_server.learners.loop import VALUES, VISITS
 from qport_server.table.table import Table
 
 _SLICE_SECONDS = 0.0004

@@ -7,12 +7,12 @@ import numpy as np
 
 from qport_api.columns import Floats, Ints, pack
 from qport_api.refusals import invalid
+from qport_api.snapshots import VALUES, VISITS
 from qport_api.v1 import tables_pb2 as pb
 from qport_server.hosting.writer import Host
 from qport_server.inspection.sample import Sample
 from qport_server.inspection.scan import Slice, check_features, scan
 from qport_server.learners.keys import decode_keys
-from qport_server.learners.loop import VALUES, VISITS
 from qport_server.table.table import Table
 
 _MOST_STATES = 10_000

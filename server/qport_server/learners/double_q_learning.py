@@ -2,7 +2,8 @@
 
 from qport_api.columns import Floats
 from qport_api.policy import best_value
-from qport_server.learners.loop import VALUES, Step, in_order
+from qport_api.snapshots import VALUES
+from qport_server.learners.loop import Step, in_order
 from qport_server.learners.q_learning import QLearning
 from qport_server.learners.tabular import TabularLearner
 from qport_server.storage.arrays import Marks

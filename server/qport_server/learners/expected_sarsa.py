@@ -3,11 +3,12 @@
 from qport_api.columns import Bools, Floats
 from qport_api.jit import inlined
 from qport_api.policy import best_value
+from qport_api.snapshots import VALUES, VISITS
 from qport_api.v1.learner_pb2 import OpenTableRequest, Settings
 from qport_server.capacity import Capacity
 from qport_server.learners import traces
 from qport_server.learners.base import LARGEST
-from qport_server.learners.loop import VALUES, VISITS, Step, in_order
+from qport_server.learners.loop import Step, in_order
 from qport_server.learners.tabular import TabularLearner
 from qport_server.storage.arrays import Marks, TrackedArrays, touch
 

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 from qport_api.columns import Bools, Endings, Floats, Ints
 from qport_api.endings import RUNNING, TERMINATED
 from qport_api.jit import in_place, inlined
-from qport_api.snapshots import VALUES as VALUES
-from qport_api.snapshots import VISITS as VISITS
+from qport_api.snapshots import VISITS
 from qport_server.learners.counters import SCHEDULED, TRANSITIONS
 from qport_server.learners.episode_rows import OWN
 from qport_server.learners.rng import uniform

@@ -2,8 +2,9 @@
 
 from qport_api.columns import Floats
 from qport_api.policy import best_value
+from qport_api.snapshots import VALUES
 from qport_api.v1.learner_pb2 import Settings
-from qport_server.learners.loop import VALUES, Step, in_order
+from qport_server.learners.loop import Step, in_order
 from qport_server.learners.tabular import TabularLearner
 from qport_server.storage.arrays import Marks
 

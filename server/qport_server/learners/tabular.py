@@ -9,11 +9,11 @@ import numpy as np
 from qport_api.columns import Bools, Floats, Ints, Words
 from qport_api.jit import in_place
 from qport_api.refusals import past_limit
+from qport_api.snapshots import VALUES, VISITS
 from qport_api.v1.learner_pb2 import OpenTableRequest
 from qport_server.capacity import Capacity
 from qport_server.learners.base import LARGEST, Learner
 from qport_server.learners.episode_rows import OWN, EpisodeMemory
-from qport_server.learners.loop import VALUES, VISITS
 from qport_server.learners.rng import LEARNING, signed
 from qport_server.learners.schedules import LEARNING_RATE, schedules_of
 from qport_server.learners.state_codec import StateCodec

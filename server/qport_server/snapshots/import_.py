@@ -10,13 +10,12 @@ from qport_api.columns import Floats, Ints, Words
 from qport_api.features import show_number
 from qport_api.refusals import Refusal, invalid, listed, past_limit, quoted
 from qport_api.settings import carried_over, learner_name
-from qport_api.snapshots import is_count
+from qport_api.snapshots import VISITS, is_count
 from qport_api.v1 import learner_pb2
 from qport_api.v1 import snapshots_pb2 as pb
 from qport_server.capacity import Capacity
 from qport_server.learners import LEARNERS
 from qport_server.learners.base import LARGEST
-from qport_server.learners.loop import VISITS
 from qport_server.learners.tabular import TabularLearner
 from qport_server.snapshots.export import COUNTERS, RUN_COLUMNS, Snapshot
 from qport_server.steps import decode

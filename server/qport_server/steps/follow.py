@@ -6,9 +6,9 @@ from numpy.typing import NDArray
 from qport_api.columns import pack
 from qport_api.refusals import invalid
 from qport_api.settings import learner_name
+from qport_api.snapshots import VALUES, VISITS
 from qport_api.v1 import learner_pb2 as pb
 from qport_server.learners.keys import decode_keys
-from qport_server.learners.loop import VALUES, VISITS
 from qport_server.learners.network import NetworkLearner
 from qport_server.table.table import Table
 

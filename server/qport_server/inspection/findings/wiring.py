@@ -9,13 +9,13 @@ from qport_api.columns import Floats, Ints
 from qport_api.display import is_ignored, show_bins
 from qport_api.features import show_number
 from qport_api.refusals import quoted
+from qport_api.snapshots import VALUES
 from qport_api.v1.tables_pb2 import Finding
 from qport_server.hosting.writer import Host
 from qport_server.inspection.sample import Sample
 from qport_server.inspection.scan import Slice, scan
 from qport_server.learners import counters
 from qport_server.learners.keys import decode_keys
-from qport_server.learners.loop import VALUES
 from qport_server.table import history
 from qport_server.table.progress import ended_episodes, training_runs
 from qport_server.table.table import Table

@@ -7,8 +7,8 @@ import math
 
 from qport_api.columns import Floats
 from qport_api.jit import inlined
+from qport_api.snapshots import VALUES, VISITS
 from qport_server.learners.base import LARGEST
-from qport_server.learners.loop import VALUES, VISITS
 from qport_server.learners.planner.model import BARRED, ENDLESS, OPTIMISTIC_VALUES, Model
 from qport_server.learners.planner.optimism import optimism_bonus
 from qport_server.learners.planner.queue import set_priority

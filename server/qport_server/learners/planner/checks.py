@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from qport_api.columns import Floats
-from qport_server.learners.loop import VISITS
+from qport_api.snapshots import VISITS
 from qport_server.learners.planner.model import BARRED, ENDLESS
 
 _LARGEST_COUNT = 2**53

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from qport_api.columns import Floats
+from qport_api.snapshots import VISITS
 from qport_server.learners.base import LARGEST
-from qport_server.learners.loop import VISITS
 from qport_server.learners.planner.model import OUTCOME, STATE, TOTALS, Records
 from qport_server.storage.arrays import TrackedArrays
 

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured, unstructured_to_structured
 
 from qport_api.columns import Floats
+from qport_api.snapshots import VISITS
 from qport_api.v1.learner_pb2 import OpenTableRequest, Settings
 from qport_server.capacity import Capacity
-from qport_server.learners.loop import VISITS, in_order
+from qport_server.learners.loop import in_order
 from qport_server.learners.planner import format_1
 from qport_server.learners.planner.checks import check_model
 from qport_server.learners.planner.model import (

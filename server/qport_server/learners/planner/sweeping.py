@@ -2,7 +2,8 @@
 
 from qport_api.columns import Floats
 from qport_api.jit import in_place, inlined
-from qport_server.learners.loop import VALUES, VISITS, Step
+from qport_api.snapshots import VALUES, VISITS
+from qport_server.learners.loop import Step
 from qport_server.learners.planner.backup import back_up, raise_priority
 from qport_server.learners.planner.model import BARRED, OPTIMISTIC_VALUES, Model, find_or_link
 from qport_server.learners.planner.optimism import rescale
