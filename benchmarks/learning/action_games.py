@@ -203,6 +203,8 @@ class Mortar(ActionGame):
         "shell": [-20, -10, -5, 5, 10, 20],
         "fuse": [0.5, 5, 10],
     }
+    ship: float
+    speed: float
 
     def start(self) -> None:
         self.x, self.shell, self.fuse = 50.0, 50.0, 0

@@ -6,6 +6,7 @@ The server acts by this, and so do exported policies and local games. It needs o
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,7 +43,8 @@ class Inputs(NamedTuple):
         padded[:, :NOTHING] = features
         with np.errstate(over="ignore", invalid="ignore"):
             moved = padded.take(self.feature, 1) - padded.take(self.minus, 1) - self.offset
-            scaled = np.fmax(np.fmin(moved * self.scale, _HUGE), -_HUGE).astype(np.float32)
+            bounded = np.fmax(np.fmin(moved * self.scale, _HUGE), -_HUGE)
+        scaled: Floats32 = bounded.astype(np.float32)
         scaled /= 1 + np.abs(scaled)
         np.copyto(scaled, moved == 0, where=self.flag)
         return scaled
@@ -165,8 +167,8 @@ class Network:
             raise ValueError("it needs a list of layers and a list of numbers as its support")
         if width != (needed := actions * (1 + len(self.support))):
             raise ValueError(f"the last layer has {width} outputs, but its actions need {needed}")
-        arrays = [array for layer in self.layers for array in layer]
-        if not all(np.isfinite(part).all() for part in (offset, scale, self.support, *arrays)):
+        arrays: list[NDArray[Any]] = [offset, scale, self.support, *chain(*self.layers)]
+        if not all(np.isfinite(part).all() for part in arrays):
             raise ValueError("one of its numbers is not finite")
         if not 0 < self.unit < math.inf:
             raise ValueError(f"its unit is {self.unit}, but must be above 0")

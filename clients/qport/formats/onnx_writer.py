@@ -16,7 +16,7 @@ _FLOAT32 = np.finfo(np.float32)
 _HUGE = 1e30
 
 
-def write_onnx(file: BinaryIO, head: SnapshotHead, _: Iterable[SnapshotPart]) -> int:
+def write_onnx(file: BinaryIO, head: SnapshotHead, parts: Iterable[SnapshotPart]) -> int:
     """The graph takes "observations", games x features, and gives "values", games x actions."""
     if not head.HasField("network"):
         raise QportError(
@@ -88,9 +88,9 @@ def _means(graph: _Graph, signal: str, last: Layer, support: Any) -> str:
         graph.add("Gemm", signal, last.weights[:, columns], last.biases[columns])
         for columns in (outputs[:, 0], outputs[:, 1:].ravel())
     )
-    odds = graph.add("Softmax", graph.add("Reshape", logits, np.int64([-1, len(support)])), axis=1)
+    odds = graph.add("Softmax", graph.add("Reshape", logits, np.array([-1, len(support)])), axis=1)
     surprise = graph.add("MatMul", odds, support[:, None])
-    return graph.add("Add", typical, graph.add("Reshape", surprise, np.int64([-1, len(outputs)])))
+    return graph.add("Add", typical, graph.add("Reshape", surprise, np.array([-1, len(outputs)])))
 
 
 def _check_fits(table: str, network: Network) -> None:

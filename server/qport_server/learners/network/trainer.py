@@ -104,8 +104,8 @@ class Trainer:
             scales = progress.threshold / progress.unit, self._support
             targets = actions[batch], returns[batch]
             loss_gradient(outputs.reshape(slopes.shape), targets, scales, slopes, errors[batch])
-            slopes = slopes.reshape(outputs.shape)
-            backward(self.online, inputs[batch], hidden, slopes=slopes, gradient=self._gradient)
+            flat = slopes.reshape(outputs.shape)
+            backward(self.online, inputs[batch], hidden, slopes=flat, gradient=self._gradient)
             number = int(progress.rounds) * _UPDATES_A_ROUND + update + 1
             self._adam.step(
                 self.online.flat, self._gradient.flat, rate=learning_rate, number=number

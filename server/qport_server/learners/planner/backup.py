@@ -56,7 +56,7 @@ def back_up(cells: Floats, marks: Marks, model: Model, state: int) -> float:
     if change:
         row.value, row.optimistic_value, row.payments = value, optimistic, payments
         reads += _queue_predecessors(cells, model, state, change)
-    return 1 + reads / _OUTCOMES_A_STEP + actions // _ACTIONS_A_STEP
+    return float(1 + reads / _OUTCOMES_A_STEP + actions // _ACTIONS_A_STEP)
 
 
 @inlined
