@@ -133,7 +133,7 @@ def test_keyed_table_lists_its_states_and_searches_them(server, table, open_dash
     page = open_dashboard(table)
     rows = page.locator("#states tr")
     expect(rows.nth(0).locator("th")).to_have_text(["key", "best", "visits", "a1", "b1"])
-    expect(rows.nth(2).locator("td")).to_have_text(["X..", "b1", "2", "\N{EN DASH}", "3"])
+    expect(rows.nth(1).locator("td")).to_have_text(["X..", "b1", "2", "\N{EN DASH}", "3"])
     page.get_by_label("Search").press_sequentially("XO")
     expect(page.locator("#states .key")).to_have_text([".XO"])
     expect(page.get_by_label("Search")).to_be_focused()

@@ -60,7 +60,7 @@ def make_app(connection: Connection) -> Starlette:
 
     def policy(query: QueryParams) -> Json:
         name, axes, where = query.get("table", ""), query.getlist("axis"), query.getlist("where")
-        order = query.get("sort") if query.get("sort") in ORDERS else None
+        order = query.get("sort") if query.get("sort") in ORDERS else "visits"
         states = inspector.states(name, where, query.get("key", ""), order, _LISTED_STATES)
         return states | {"map": inspector.policy_map(name, axes, where) if axes else None}
 

@@ -56,4 +56,6 @@ export function listClients(tables, otherwise) {
 // On a narrow screen the lists fold away behind this button.
 const menu = byId("menu");
 menu.addEventListener("click", () => (menu.ariaExpanded = String(menu.ariaExpanded !== "true")));
-byId("tables").addEventListener("click", () => (menu.ariaExpanded = "false"));
+const fold = () => (menu.ariaExpanded = "false");
+byId("tables").addEventListener("click", fold);
+addEventListener("hashchange", fold);
