@@ -78,6 +78,6 @@ RECIPES = {
         learner="expected-sarsa",
         discount=0.98,
         cooling=Cooling(),
-        steps=8_000_000,
+        steps=32_000_000,
     ),
 }

@@ -76,7 +76,8 @@ def load_hunter(
     if without and name != "expert":
         raise QportError("Only the expert has groups of features to leave out.")
     if name == "six-state":
-        hunter = SIX_STATE
+        # Against Tigrex, a longer horizon can teach it to keep away until it dies.
+        hunter = replace(SIX_STATE, discount=0.95) if monster == "tigrex" else SIX_STATE
     elif name == "expert":
         hunter = _expert(monster, without)
     elif name == "raw":

@@ -85,8 +85,8 @@ def command(
             f"hunter against {monster.name}. Pass the --monster and --hunter that trained it."
         ) from None
     if output:
-        with whole_file(output, overwrite=overwrite) as file:
-            save_gif(played, file)
+        with whole_file(output, overwrite=overwrite) as gif:
+            save_gif(played, gif)
     else:
         play_in_terminal(played)
     end = played[-1]
