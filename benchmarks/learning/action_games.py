@@ -208,6 +208,7 @@ class Mortar(ActionGame):
 
     def start(self) -> None:
         self.x, self.shell, self.fuse = 50.0, 50.0, 0
+        self.ship = self.speed = 0.0
         self._launch_ship()
 
     def play(self, action: int) -> tuple[float, bool]:

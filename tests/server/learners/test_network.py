@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 import qport
 from qport_api.v1 import learner_pb2 as pb
+from qport_server.learners.base import LARGEST
 from qport_server.learners.network.replay import REWARD
 from qport_server.learners.transitions import Observations
 from support.harness import refusal
@@ -191,7 +192,9 @@ def test_extreme_numbers_and_settings_leave_every_value_finite(steps):
         seen, repeats = [[x, y], [y, 0]] * 20, np.ones(40, int)
         learn(table, seen, repeats, reward * repeats, seen[::-1], terminated=[ended] * 40)
     assert np.isfinite(values(table, [step[:2] for step in steps])).all()
-    table.learner.load_state_dict(table.learner.state_dict())
+    state = table.learner.state_dict()
+    assert max(np.abs(column).max() for column in state.values()) <= LARGEST
+    table.learner.load_state_dict(state)
 
 
 def test_too_many_actions_are_refused(server, table):

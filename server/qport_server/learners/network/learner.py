@@ -14,7 +14,7 @@ from qport_api.policy import choose
 from qport_api.refusals import past_limit
 from qport_api.v1.learner_pb2 import OpenTableRequest, Schedule, Settings
 from qport_server.capacity import Capacity
-from qport_server.learners.base import Learner
+from qport_server.learners.base import LARGEST, Learner
 from qport_server.learners.counters import SCHEDULED, TRANSITIONS
 from qport_server.learners.episode_rows import OWN, EpisodeMemory
 from qport_server.learners.network.replay import ENDED, LATEST, REWARD, ReplayBuffer
@@ -198,7 +198,8 @@ class NetworkLearner(Learner):
         start = max(replay.oldest(replay.end), replay.end - _EXPORTED_NUMBERS // replay.width)
         state = self._trainer.state_dict()
         state["unseen_row"] = np.maximum(state["unseen_row"] - start, 0)
-        return state | {"replay": replay.rows(start, replay.end).ravel()}
+        # An import takes no larger number, and the inputs squash those all alike.
+        return state | {"replay": replay.rows(start, replay.end).clip(-LARGEST, LARGEST).ravel()}
 
     def load_state_dict(self, columns: Mapping[str, Floats]) -> None:
         expected = self._trainer.state_dict()

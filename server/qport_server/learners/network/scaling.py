@@ -22,7 +22,7 @@ _NEAR = 0.5
 _FLAG_GAIN = _PAIR_GAIN = 1.5
 # The share of a feature's values, at each end, that is too extreme to set its scale.
 _OUTLIERS = 0.02
-_LEAST_SPREAD = 1e-300
+_LEAST_SPREAD = 10 / LARGEST
 
 
 class Scaling:
