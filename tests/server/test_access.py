@@ -57,6 +57,7 @@ def failure(table="t", **arguments):
 def test_a_copy_of_the_invite_is_all_that_a_client_needs(secure_server, tmp_path, table):
     shutil.copytree(secure_server.invite, tmp_path / "my invite")
     script = 'source "my invite/env.sh"; cd /; "$0" -m qport corridor --table "$1"'
+    script += " --episodes 99 --seed 1"
     clean = {name: value for name, value in os.environ.items() if not name.startswith("QPORT_")}
     command = ["bash", "-c", script, sys.executable, table]
     done = subprocess.run(command, cwd=tmp_path, env=clean, capture_output=True, text=True)

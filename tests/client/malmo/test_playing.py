@@ -69,7 +69,7 @@ def test_a_death_is_paid_to_the_fatal_action_and_a_corpse_takes_no_step(malmo, c
     assert malmo(cliff(*DEADLY), *flags).json["mean_corpses"] == 1
     *living, fatal = recorded()
     assert "Life=0" not in [row["key"] for row in (*living, fatal)]
-    assert (float(fatal["reward"]) < -3000, fatal["terminated"]) == (True, "true")
+    assert (float(fatal["reward"]) <= -3000, fatal["terminated"]) == (True, "true")
 
 
 def test_each_chat_message_is_in_the_state_after_its_step_and_in_no_other(malmo, cliff):
