@@ -115,6 +115,12 @@ def export(folder: str) -> None:
         subprocess.run([sys.executable, "-m", "qport", *command], check=True, capture_output=True)
 
 
+def checkpoint() -> None:
+    command = [sys.executable, "-m", "qport", "checkpoint", "big"]
+    for _ in range(50):
+        subprocess.run(command, check=True, capture_output=True)
+
+
 @contextmanager
 def beside(load: Callable[[], None]) -> Iterator[None]:
     process = multiprocessing.get_context("spawn").Process(target=load)
@@ -137,6 +143,8 @@ def neighbours(address: str, folder: str) -> None:
         "16,384 with keys": partial(flood, "keyed", 16_384, "q-learning"),
         "1,024 on the planner": partial(flood, "counted", 1_024, "planner"),
         "a million states exported": partial(export, folder),
+        "a million in checkpoints": checkpoint,
+        "16 on the network": partial(flood, "counted", 16, "network"),
     }
     click.echo(f"{'reply in ms, beside':28}{'median':>12}{'99th':>14}")
     for name, load in loads.items():
