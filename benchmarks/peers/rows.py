@@ -7,6 +7,7 @@ from typing import NamedTuple
 CONTENDERS: dict[str, tuple[str, dict[str, bool]]] = {
     "qport": ("via_qport", {}),
     "qport-local": ("via_qport", {"local": True}),
+    "qport-websocket": ("via_websocket", {}),
     "grpcio": ("via_grpcio", {}),
     "redis": ("via_redis", {}),
     "dm-env-rpc": ("via_dm_env_rpc", {}),
@@ -32,11 +33,13 @@ class Row(NamedTuple):
 
 ROWS = {
     "waiting": Row("one game that waits", 1, 1, "qport", {"grpcio": 2.5}, PEERS + FLOORS),
+    "websocket": Row("one game on a WebSocket", 1, 1, "qport-websocket", {"openenv": 1}),
     "local": Row("one game acting locally", 1, 1, "qport-local", {"redis": 10}),
     "eight": Row("8 processes acting locally", 1, 8, "qport-local", {"redis": 10}),
     "1024": Row("1,024 games", 1_024, 1, "qport", _AHEAD),
     "1024-local": Row("1,024 games acting locally", 1_024, 1, "qport-local", {"redis": 3}),
     "4096": Row("4,096 games", 4_096, 1, "qport", _AHEAD | {"redis": 2}),
+    "4096-local": Row("4,096 games acting locally", 4_096, 1, "qport-local", _AHEAD | {"redis": 2}),
     "16384": Row("16,384 games", 16_384, 1, "qport", _AHEAD | {"redis": 2}),
     "16384-local": Row(
         "16,384 games acting locally", 16_384, 1, "qport-local", _AHEAD | {"redis": 2}
