@@ -1,5 +1,8 @@
 import json
 import os
+import signal
+import subprocess
+import sys
 import uuid
 
 import pytest
@@ -13,6 +16,11 @@ from support.harness import Server
 for name in "QPORT_CA", "QPORT_TOKEN":
     os.environ.pop(name, None)
 
+# Under nohup or in the background these are ignored, and the tests' processes would inherit that.
+for name, handler in ("SIGHUP", signal.SIG_DFL), ("SIGINT", signal.default_int_handler):
+    if hasattr(signal, name):
+        signal.signal(getattr(signal, name), handler)
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -24,7 +32,13 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
-def shared_server(tmp_path_factory):
+def compiled():
+    """Otherwise an impatient client could find its server still compiling."""
+    subprocess.run([sys.executable, "-m", "qport_server.startup.warm_up"], check=True)
+
+
+@pytest.fixture(scope="session")
+def shared_server(tmp_path_factory, compiled):
     server = Server(tmp_path_factory.mktemp("shared") / "data").start()
     yield server
     assert server.stop() == 0
@@ -39,7 +53,7 @@ def server(shared_server, monkeypatch):
 
 
 @pytest.fixture
-def start_server(tmp_path, monkeypatch):
+def start_server(tmp_path, monkeypatch, compiled):
     """Start a server of the test's own with these flags, and point QPORT_SERVER at it."""
     started = []
 

@@ -22,7 +22,7 @@ from qport_server.capacity import Capacity
 from qport_server.hosting import checkpointing, thinning
 from qport_server.hosting.catalog import Catalog
 from qport_server.hosting.writer import Host
-from qport_server.startup.warm_up import warm_up
+from qport_server.startup.warm_up import WarmUp
 from qport_server.steps.learn import teach
 from qport_server.steps.play import PlayStream
 from qport_server.storage.folder import DataFolder
@@ -35,8 +35,8 @@ TRAINING = RunLabel(0, "", False)
 
 @asynccontextmanager
 async def hosting(features: list[pb.Feature]) -> AsyncIterator[Host]:
-    with tempfile.TemporaryDirectory() as data:
-        catalog = Catalog(DataFolder(Path(data)), Capacity())
+    with tempfile.TemporaryDirectory() as data, WarmUp() as warm_up:
+        catalog = Catalog(DataFolder(Path(data)), Capacity(), warm_up.ready)
         request = pb.OpenTableRequest(table="big", features=features, actions=ACTIONS)
         await catalog.add(Table.new(specs.new_spec(request), catalog.capacity))
         yield catalog["big"]
@@ -110,7 +110,6 @@ async def checkpoints_of_a_million_states(seconds: float = 75) -> str:
 
 
 async def main() -> None:
-    warm_up()
     print("games  features  steps a second   loss   kept  bytes each")
     for games, width in (1, 4), (1_024, 1), (1_024, 8), (1_024, 64):
         print(await keeping_steps(games, width), flush=True)

@@ -136,7 +136,7 @@ def beside(load: Callable[[], None]) -> Iterator[None]:
 
 def neighbours(address: str, folder: str) -> None:
     fill(address, 1_000_000)
-    loads = {
+    loads: dict[str, Callable[[], None]] = {
         "nothing": partial(time.sleep, 60),
         "16,384 games": partial(flood, "counted", 16_384, "q-learning"),
         "16,384 on a million states": partial(flood, "million", 16_384, "q-learning"),
@@ -159,22 +159,24 @@ def neighbours(address: str, folder: str) -> None:
         click.echo(f"{name:28}{np.median(waits):12.2f}{np.percentile(waits, 99):14.2f}")
 
 
-def starts(folder: str) -> None:
-    def seconds(name: str, job: Callable[[], object]) -> None:
-        began = time.perf_counter()
-        job()
-        click.echo(f"{name:28}{time.perf_counter() - began:10.2f} s")
+def report_seconds(name: str, began: float) -> None:
+    click.echo(f"{name:36}{time.perf_counter() - began:6.2f} s")
 
-    for command in ["--help"], ["tables"]:
-        run = partial(
-            subprocess.run, [sys.executable, "-m", "qport", *command], capture_output=True
-        )
-        seconds(f"qport {command[0]}", run)
-    with mock.patch.dict(os.environ, QPORT_CACHE=f"{folder}/cache"):
-        for name in "the server's first start", "its second start":
-            server = server_on(f"{folder}/starts")
-            seconds(name, server.__enter__)
-            server.__exit__(None, None, None)
+
+def starts(folder: str) -> None:
+    for command in "--help", "tables":
+        began = time.perf_counter()
+        subprocess.run([sys.executable, "-m", "qport", command], capture_output=True)
+        report_seconds(f"qport {command}", began)
+    for learner in "q-learning", "network":
+        with mock.patch.dict(os.environ, QPORT_CACHE=f"{folder}/cache-{learner}"):
+            for start in "first", "later":
+                began = time.perf_counter()
+                with server_on(f"{folder}/{learner}-{start}") as (address, _):
+                    shape: dict[str, Any] = {"features": {"x": 9}, "learner": learner}
+                    with qport.Agent("new", actions=ACTIONS, server=address, **shape) as agent:
+                        agent.act(0)
+                    report_seconds(f"a step of {learner}, {start} start", began)
 
 
 def secure(folder: str) -> None:

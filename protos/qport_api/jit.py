@@ -18,6 +18,7 @@ from numba.extending import register_jitable
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _ROOM_BYTES = 50 * 2**20
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def compiled(function: Function) -> Function:
@@ -43,7 +44,7 @@ def vectorized(function: Function) -> Function:
 
 def inlined(function: Function) -> Function:
     """Let compiled code call `function`, which stays plain Python for everyone else."""
-    register_jitable(forceinline=True, error_model="numpy")(function)
+    register_jitable(forceinline=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     return function
 
 
@@ -88,7 +89,7 @@ def _compile(function: Function, **options: Any) -> Function:
     kept = cache_folder(Path(top_package.__path__[0]))
     users_own, config.CACHE_DIR = config.CACHE_DIR, str(kept)
     try:
-        dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
+        dispatcher = numba.njit(**_OPTIONS, **options)(function)
         if kept:
             dispatcher._cache = _ForgivingCache(function)  # type: ignore[no-untyped-call]
         return cast(Function, dispatcher)

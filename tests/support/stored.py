@@ -1,5 +1,6 @@
 """Tables on real files in this process, for tests that have to stop or break them at one spot."""
 
+import asyncio
 import shutil
 
 from qport_api.v1 import learner_pb2 as pb
@@ -21,7 +22,7 @@ TRAINING, EVALUATION = RunLabel(0, "", False), RunLabel(0, "", True)
 
 def catalog_of(folder, **limits):
     folder.mkdir(exist_ok=True)
-    return Catalog(DataFolder(folder), Capacity(**limits))
+    return Catalog(DataFolder(folder), Capacity(**limits), lambda _: asyncio.sleep(0))
 
 
 async def add_table(catalog, name="t", **settings):

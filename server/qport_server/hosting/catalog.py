@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 from qport_api.refusals import Refusal, listed, past_limit, stopping
@@ -25,10 +25,15 @@ log = logging.getLogger(__name__)
 
 
 class Catalog:
-    """Loads the data folder's tables, and adds and deletes them."""
+    """Loads the data folder's tables, and adds and deletes them.
 
-    def __init__(self, folder: DataFolder, capacity: Capacity) -> None:
-        self.capacity = capacity
+    `warm_up` returns once a learner, given by its Algorithm, is ready to answer.
+    """
+
+    def __init__(
+        self, folder: DataFolder, capacity: Capacity, warm_up: Callable[[int], Awaitable[None]]
+    ) -> None:
+        self.capacity, self.warm_up = capacity, warm_up
         self.hosts: dict[str, Host] = {}
         self._folder, self._room = folder, Room(folder.path, capacity)
         self._unreadable: dict[str, Refusal] = {}
@@ -71,6 +76,7 @@ class Catalog:
                 log.error("Could not sync %s (%s). %s", host.file.path, error, error.advice)
 
     async def _add(self, table: Table) -> bool:
+        await self.warm_up(table.spec.settings.algorithm)
         async with self._changing_alone(table.name):
             if table.name in self.hosts:
                 return False

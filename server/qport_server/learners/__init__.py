@@ -9,11 +9,12 @@ from qport_server.learners.planner import Planner
 from qport_server.learners.policy_gradient import PolicyGradient
 from qport_server.learners.q_learning import QLearning
 
+# A first start compiles them in this order.
 LEARNERS: dict[int, type[Learner]] = {
     pb.ALGORITHM_Q_LEARNING: QLearning,
+    pb.ALGORITHM_NETWORK: NetworkLearner,
     pb.ALGORITHM_PLANNER: Planner,
     pb.ALGORITHM_POLICY_GRADIENT: PolicyGradient,
     pb.ALGORITHM_EXPECTED_SARSA: ExpectedSarsa,
     pb.ALGORITHM_DOUBLE_Q_LEARNING: DoubleQLearning,
-    pb.ALGORITHM_NETWORK: NetworkLearner,
 }

@@ -32,8 +32,9 @@ class LearnerService:
         if request.table not in self._catalog.hosts and not (
             request.must_exist or request.checkpoint
         ):
-            table = Table.new(specs.new_spec(request), self._catalog.capacity)
-            created = await self._catalog.add(table)
+            spec = specs.new_spec(request)
+            await self._catalog.warm_up(spec.settings.algorithm)
+            created = await self._catalog.add(Table.new(spec, self._catalog.capacity))
 
         def join(table: Table) -> pb.OpenTableResponse:
             changes.check_joining(table.spec, request, len(table.kept_steps), self._catalog.hosts)

@@ -1,7 +1,6 @@
 """Opens the doors, and shuts them cleanly."""
 
 import asyncio
-import gc
 import logging
 import signal
 import sys
@@ -21,7 +20,7 @@ from qport_server.services.learner import LearnerService
 from qport_server.services.snapshots import SnapshotService
 from qport_server.services.tables import TableService
 from qport_server.startup.ports import Addresses, ListenError, free_addresses, listen_on
-from qport_server.startup.warm_up import warm_up
+from qport_server.startup.warm_up import WarmUp
 from qport_server.storage.folder import DataFolder
 
 log = logging.getLogger(__name__)
@@ -32,6 +31,17 @@ async def serve(
 ) -> None:
     _allow_many_files()
     use_many_threads()
+    with WarmUp() as warm_up:
+        catalog = Catalog(folder, capacity, warm_up.ready)
+        print(f"Data folder: {folder.path} (tables: {len(catalog.hosts)})", flush=True)
+        for host in catalog.hosts.values():
+            await warm_up.ready(host.table.spec.settings.algorithm)
+        await _host(catalog, addresses, folder, stop_with_stdin)
+
+
+async def _host(
+    catalog: Catalog, addresses: Addresses, folder: DataFolder, stop_with_stdin: bool
+) -> None:
     access = None
     if addresses.hosts:
         # Imported late, since most servers need no cryptography.
@@ -39,12 +49,6 @@ async def serve(
 
         access = Access(folder.path, addresses.hosts)
     tls = access.key_and_certificate if access else None
-    catalog = Catalog(folder, capacity)
-    print(f"Data folder: {folder.path} (tables: {len(catalog.hosts)})", flush=True)
-    warm_up()
-    # What is loaded by now stays for good, and walking it would pause every game.
-    gc.freeze()
-
     services = _services(catalog, access.token if access else None)
     grpc_door, web_door = GrpcDoor(services), WebDoor(services, addresses.origins)
     try:

@@ -4,8 +4,8 @@ from qport_api.settings import ALGORITHMS
 
 
 @pytest.fixture(autouse=True)
-def compiled_once(shared_server):
-    """Tables in this process load the code that the server has compiled."""
+def compiled_once(compiled):
+    """Tables in this process load the code that is compiled already."""
 
 
 @pytest.fixture(params=ALGORITHMS)

@@ -117,7 +117,7 @@ class LocalTablePlayer(LocalPlayer):
         replica, state, draw = self._replica, self._state(observation), self._draw()
         action = replica.greedy.get(state)
         if action is None or draw < replica.epsilon or (legal and not legal[action]):
-            if state not in replica.rows:
+            if action is None and state not in replica.rows:
                 state = self._reader.state(observation)
             return self._choose(game, state, legal, draw)
         return action
