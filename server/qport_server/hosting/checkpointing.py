@@ -51,10 +51,13 @@ class Checkpointing:
         self._evaluations: dict[int, _Evaluation] = {}
 
     def after_learning(self, table: Table) -> None:
-        now = Moment.of(table)
-        if now.generation != self._due.generation:
+        if table.generation.rows.item(0) != self._due.generation:
             self._due = self._due_after(table)
-        elif now >= self._due and not self._pending and self._has_earned_one(table):
+        elif (
+            table.transitions >= self._due.transitions
+            and not self._pending
+            and self._has_earned_one(table)
+        ):
             self._due = self._due_after(table)
             self._pending += 1
             self._checkpoints.start(self._take(pb.CHECKPOINT_KIND_INTERVAL))

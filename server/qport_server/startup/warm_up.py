@@ -10,6 +10,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 from filelock import FileLock
 
 from qport_api.jit import cache_folder
@@ -96,7 +97,7 @@ def _play_a_little(algorithm: int) -> None:
     update(table, pb.UpdateRequest(transition=step, game_id=1))
     table.catch_up()
     for _, array in table.arrays.changed():
-        array.take_change()
+        array.take_change(np.empty(0, np.uint32), 0)
 
 
 if __name__ == "__main__":

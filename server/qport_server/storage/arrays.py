@@ -16,7 +16,6 @@ Marks = NDArray[np.int32]
 Change = NDArray[np.uint32]
 _HEADER = 3
 _END = -1
-_SPARE_WORDS = 64
 # SQLite refuses a value of a gigabyte, and copies each that it takes, so changes come in parts.
 PART_BYTES = 8 * 2**20
 
@@ -33,7 +32,7 @@ class TrackedArray:
     """`rows[:size]` is in use, and the rows beyond it are zero. A row is whole 32-bit words."""
 
     def __init__(self, shape: tuple[int, ...], dtype: DTypeLike) -> None:
-        self.size = self._stored_size = self._usual_change = 0
+        self.size = self._stored_size = 0
         self.marks: Marks = np.zeros(2, np.int32)
         # Each is told the numbers of the rows that are about to be stored.
         self.watchers: list[Callable[[NDArray[np.uint32]], None]] = []
@@ -94,22 +93,26 @@ class TrackedArray:
         padded = len(data).to_bytes(4, "little") + data + bytes(-len(data) % 4)
         self.replace(np.frombuffer(padded, np.uint32).reshape(-1, 1))
 
-    def take_change(self) -> Change:
-        """Return up to one part of the changed rows, and forget that they changed."""
-        self._stored_size = self.size
-        change = np.empty(self._usual_change + _SPARE_WORDS, np.uint32)
-        while (length := _gather(self._words, self.marks, self.size, change)) > len(change):
-            change = np.empty(length, np.uint32)
-        self._usual_change = length + length // 4
-        return change[:length]
+    def take_change(self, words: Change, start: int) -> int:
+        """Write up to one part of the changed rows there, and forget that they changed.
 
-    def whole(self) -> Iterator[Change]:
-        """Yield every row, in parts."""
-        width, step = self._words.shape[1], 1 + PART_BYTES // (self.row_bytes + 4)
-        for start in range(0, max(self.size, 1), step):
-            rows = np.arange(start, min(start + step, self.size), dtype=np.uint32)
-            header = np.array([self.size, width, len(rows)], np.uint32)
-            yield np.concatenate([header, rows, self._words[start : start + len(rows)].ravel()])
+        Return where the change ends. If that is past the end of `words`, nothing was done.
+        """
+        self._stored_size = self.size
+        return _gather(self._words, self.marks, self.size, words, start)
+
+    def whole(self, part_bytes: int) -> Iterator[Change]:
+        """Yield every row, in parts. The array may change between them."""
+        stop = 0
+        while True:
+            start = min(stop, self.size)
+            stop = min(start + 1 + part_bytes // (self.row_bytes + 4), self.size)
+            last = stop == self.size
+            header = np.array([self.size, self._words.shape[1], stop - start], np.uint32)
+            rows = np.arange(start, stop, dtype=np.uint32)
+            yield np.concatenate([header, rows, self._words[start:stop].ravel()])
+            if last:
+                return
 
     def apply(self, change: Change) -> None:
         """Repeat a change that `take_change` returned."""
@@ -127,6 +130,15 @@ class TrackedArray:
 
 def changed_rows(change: Change) -> NDArray[np.uint32]:
     return change[_HEADER : _HEADER + change[2]]
+
+
+def split_changes(words: Change) -> Iterator[Change]:
+    """Yield the changes that lie end to end in these words."""
+    while len(words):
+        _, width, count = words[:_HEADER].tolist()
+        length = _HEADER + count * (1 + width)
+        yield words[:length]
+        words = words[length:]
 
 
 class TrackedArrays:
@@ -180,14 +192,23 @@ class TrackedArrays:
     def flag(self, name: str) -> None:
         self._flagged.add(name)
 
-    def changed(self) -> Iterator[tuple[str, TrackedArray]]:
-        for name, array in self._watched.items():
+    def changed(self) -> list[tuple[str, TrackedArray]]:
+        changed = [
+            (name, array)
+            for name, array in self._watched.items()
             # `has_changes`, written out, since this runs for each array at every commit.
-            if array.marks.item(0) or array.size != array._stored_size:
-                yield name, array
+            if array.marks.item(0) or array.size != array._stored_size
+        ]
         while self._flagged:
             name = self._flagged.pop()
-            yield name, self.by_name[name]
+            changed.append((name, self.by_name[name]))
+        return changed
+
+    def whole(self, part_bytes: int) -> Iterator[tuple[str, Change]]:
+        """Yield every row of every array, in parts."""
+        for name, array in list(self.by_name.items()):
+            for change in array.whole(part_bytes):
+                yield name, change
 
 
 @in_place
@@ -197,17 +218,16 @@ def _touch_range(marks: Marks, start: int, stop: int) -> None:
 
 
 @in_place
-def _gather(words: NDArray[np.uint32], marks: Marks, size: int, change: Change) -> int:
-    """Fill the change if it has room. Either way, return how many words it takes."""
-    width = words.shape[1]
+def _gather(words: NDArray[np.uint32], marks: Marks, size: int, room: Change, start: int) -> int:
+    change, width = room[start:], words.shape[1]
     most = 1 + PART_BYTES // (4 * width + 4)
     count, rest = 0, marks[0]
     while rest > 0 and count < most:
         count += rest <= size
         rest = marks[rest]
-    length: int = _HEADER + count * (1 + width)
-    if length > len(change):
-        return length
+    end: int = start + _HEADER + count * (1 + width)
+    if end > len(room):
+        return end
     change[0], change[1], change[2] = size, width, count
     done, link = 0, marks[0]
     marks[0] = max(rest, 0)
@@ -221,4 +241,4 @@ def _gather(words: NDArray[np.uint32], marks: Marks, size: int, change: Change) 
             done += 1
         link = marks[row + 1]
         marks[row + 1] = 0
-    return length
+    return end

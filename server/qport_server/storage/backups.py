@@ -126,7 +126,7 @@ def _copy(source: Path, target: Path, *, unshared: bool = False) -> None:
         copy.execute("PRAGMA journal_mode = OFF")
         found = database.checked_format(copy)
         database.check_pages(copy, "integrity_check(1)")
-        if "spec" not in {name for _, name, _ in checked_entries(copy)}:
+        if "spec" not in {name for _, names, _ in checked_entries(copy) for name in names}:
             raise DamagedFile("it holds no table")
         if found > 1:
             blocks.check_all(copy)

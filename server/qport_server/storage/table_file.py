@@ -30,7 +30,7 @@ JOURNALS = "-wal", "-shm"
 # The folder that keeps what a restore has replaced.
 REPLACED = "-replaced"
 # Beside its data, a commit adds about this much to the write-ahead log.
-_COMMIT_BYTES = 2 * pairing.PAGE_BYTES
+_COMMIT_BYTES = 4 * pairing.PAGE_BYTES
 _SPARE_PAGES = 64
 
 
@@ -92,7 +92,7 @@ class TableFile:
 
     def save(self, arrays: TrackedArrays) -> None:
         """Commit what changed."""
-        if not (changed := list(arrays.changed())):
+        if not (changed := arrays.changed()):
             return
         opens = self._connection is None
         self._commit(arrays, lambda connection: self._write(connection, arrays, changed))
@@ -215,7 +215,7 @@ class TableFile:
         if arrays.blocks:
             connection.execute("BEGIN")
             written += arrays.blocks.write(connection)
-        self._changes.write_changes(connection, changed)
+        self._changes.write_changes(connection, arrays, changed)
         return written + self._changes.written_bytes
 
     def _make_ready(self, arrays: TrackedArrays) -> None:

@@ -112,11 +112,12 @@ def test_a_crash_in_mid_episode_and_mid_plan_changes_nothing(start_server):
 
 def test_every_row_that_changes_is_marked_for_storing(algorithm):
     table, random = new_table(algorithm, 3), np.random.default_rng(4)
-    stored = {}
+    stored, room = {}, np.empty(2**20, np.uint32)
     for step in random_steps(4, 300, states=40, actions=3):
         learn(table, [step], game_ids=[1], next_legal=[True, *(random.random(2) < 0.7)])
         for name, array in table.arrays.changed():
-            stored.setdefault(name, type(array)((1,), np.uint32)).apply(array.take_change())
+            change = room[: array.take_change(room, 0)]
+            stored.setdefault(name, type(array)((1,), np.uint32)).apply(change)
         for name, copy in stored.items():
             assert copy.used.tobytes() == table.arrays.by_name[name].used.tobytes(), name
 

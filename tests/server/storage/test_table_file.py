@@ -58,6 +58,30 @@ def test_any_changes_read_back_the_same(seed, moves):
                 np.testing.assert_array_equal(array.used, expected)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_arrays_that_change_during_a_rewrite_read_back_the_same_after_any_commit(tmp_path, seed):
+    (file, arrays), rng = new_file(tmp_path), np.random.default_rng(seed)
+    for name, rows in ("hot", 2_000), ("cold", 3_000), ("restless", 3_000), ("empty", 0):
+        arrays.open(name, (8,), np.float64).replace(rng.random((rows, 8)))
+    file.create(arrays)
+    hot, restless = arrays.by_name["hot"], arrays.by_name["restless"]
+    for commit in range(150):
+        hot.rows[: (rows := int(rng.choice([1, 100, 1_000])))] = rng.random()
+        hot.touch(0, rows)
+        restless.resize(int(rng.integers(2_000, 4_000)))
+        if commit % 40 == 39:
+            restless.replace(np.pad(restless.used, ((0, 0), (0, 1))))
+            arrays.open(f"new.{commit}", (), np.float64).replace(rng.random(5))
+        file.save(arrays)
+        with closing(file.pin(arrays)) as pin:
+            stored = pin.read().by_name
+        assert stored.keys() == arrays.by_name.keys()
+        for name, array in arrays.by_name.items():
+            assert stored[name].used.tobytes() == array.used.tobytes(), (commit, name)
+    [[oldest]] = file._connection.execute("SELECT min(id) FROM changes")
+    assert oldest > 100
+
+
 def test_the_file_stays_near_the_size_of_the_table_however_often_it_changes(tmp_path):
     (file, arrays), rng = new_file(tmp_path), np.random.default_rng(1)
     array = arrays.open("numbers", (8,), np.float64)
