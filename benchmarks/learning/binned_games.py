@@ -20,7 +20,12 @@ from qport.schema.settings import Settings
 from qport.training.compare import Comparison, Entrant
 from qport.training.game import Game
 
-LEARNERS = "q-learning", "planner"
+# The second has the schedules that a shipped game brings for it.
+LEARNERS = {
+    "Q-learning": Settings(learner="q-learning", learning_rate=0.1, epsilon=0.1),
+    "with the game's schedules": Settings(learner="q-learning"),
+    "Planner": Settings(learner="planner"),
+}
 
 
 def evenly_binned(game: type[ActionGame], *ranges: tuple[float, float, int]) -> Game:
@@ -48,13 +53,13 @@ def games() -> list[Game]:
 
 
 @click.command(help=__doc__)
-@click.option("--seeds", default=3, show_default=True, type=click.IntRange(1))
+@click.option("--seeds", default=7, show_default=True, type=click.IntRange(1))
 def main(seeds: int) -> None:
-    click.echo("| Game | Steps | Q-learning | Planner |\n|---|--:|--:|--:|")
+    click.echo(f"| Game | Steps | {' | '.join(LEARNERS)} |\n|---|--:|--:|--:|--:|")
     with private_server() as server:
         for game in games():
-            entrants = [Entrant(name, Settings(learner=name)) for name in LEARNERS]
-            list(Comparison(game, entrants, points=1, episodes=16).run(range(seeds), server))
+            entrants = [Entrant(name, settings.copy()) for name, settings in LEARNERS.items()]
+            list(Comparison(game, entrants, points=1, episodes=50).run(range(seeds), server))
             scores = (f"{median(run[-1] for run in one.scores):,.1f}" for one in entrants)
             click.echo(f"| {game.name} | {game.steps:,} | {' | '.join(scores)} |")
 
