@@ -68,7 +68,7 @@ class Policy:
         seen = self._reader.observation(observation)
         state = self._reader.state(seen)  # Which also checks it.
         if self._network:
-            return self._network.values(np.array([seen]))[0].tolist()  # type: ignore[no-any-return]
+            return self._network.values_of_one(np.array(seen)).tolist()  # type: ignore[no-any-return]
         return self._values[self._rows.get(state, 0)].tolist()  # type: ignore[no-any-return]
 
     def _mask(self, legal: Iterable[str] | None) -> list[bool]:

@@ -6,6 +6,7 @@ The server acts by this, and so do exported policies and local games. It needs o
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -20,9 +21,11 @@ Floats32 = NDArray[np.float32]
 # In `Inputs.minus`, for an input that reads only one feature.
 NOTHING = -1
 # Added to a layer's mean square, so that a silent layer is not divided by zero.
-NORM_EPSILON = 1e-5
+NORM_EPSILON = np.float32(1e-5)
 # Bounds on a number before it is squashed, far past where that reaches 1.
-_HUGE = 1e30
+_LOWEST, _HIGHEST = np.array(-1e30), np.array(1e30)
+# numpy takes longer to convert a Python number than to add it to a small array.
+_ZERO, _ONE = np.array(0, np.float32), np.array(1, np.float32)
 _LONGEST_HOLD = 100
 _ENTRIES_AT_ONCE = 1_024
 
@@ -38,15 +41,15 @@ class Inputs(NamedTuple):
     flag: Bools
 
     def encode(self, features: Floats) -> Floats32:
-        """From entries x features to entries x inputs, each between -1 and 1."""
-        padded = np.zeros((len(features), features.shape[1] + 1))
-        padded[:, :NOTHING] = features
+        """From [entries x] features to [entries x] inputs, each between -1 and 1."""
+        padded = np.zeros((*features.shape[:-1], features.shape[-1] + 1))
+        padded[..., :NOTHING] = features
         with np.errstate(over="ignore", invalid="ignore"):
-            moved = padded.take(self.feature, 1) - padded.take(self.minus, 1) - self.offset
-            bounded = np.fmax(np.fmin(moved * self.scale, _HUGE), -_HUGE)
+            moved = padded.take(self.feature, -1) - padded.take(self.minus, -1) - self.offset
+            bounded = np.fmax(np.fmin(moved * self.scale, _HIGHEST), _LOWEST)
         scaled: Floats32 = bounded.astype(np.float32)
-        scaled /= 1 + np.abs(scaled)
-        np.copyto(scaled, moved == 0, where=self.flag)
+        scaled /= np.abs(scaled) + _ONE
+        np.copyto(scaled, np.logical_not(moved), where=self.flag)
         return scaled
 
 
@@ -70,27 +73,32 @@ class Network:
 
     def values(self, features: Floats) -> Floats:
         """From entries x features to entries x actions."""
+        if len(features) == 1:
+            return self.values_of_one(features[0])[None]
         if len(features) > _ENTRIES_AT_ONCE:
             parts = np.array_split(features, math.ceil(len(features) / _ENTRIES_AT_ONCE))
             return np.concatenate([self.values(part) for part in parts])
         return self.encoded_values(self.inputs.encode(features))
 
+    def values_of_one(self, features: Floats) -> Floats:
+        """numpy is twice as quick with nothing to broadcast."""
+        return self.encoded_values(self.inputs.encode(features))
+
     def encoded_values(self, signal: Floats32) -> Floats:
-        """From entries x inputs to entries x actions."""
+        """From [entries x] inputs to [entries x] actions."""
         for weights, biases in self.layers[:-1]:
-            signal = signal @ weights
+            signal = signal.dot(weights)
             signal += biases
-            mean_square = np.einsum("ij,ij->i", signal, signal) / len(biases)
-            np.maximum(signal, 0, out=signal)
-            signal /= np.sqrt(mean_square + NORM_EPSILON)[:, None]
+            mean_square = (signal * signal).dot(_mean_weights(len(biases)))
+            signal = (np.maximum(signal, _ZERO).T / np.sqrt(mean_square + NORM_EPSILON)).T
         weights, biases = self.layers[-1]
         width = 1 + len(self.support)
         # Turned, so that the sums below run along whole rows.
-        outputs = (signal @ weights + biases).reshape(-1, width).T.copy()
-        odds = np.exp(outputs[1:] - outputs[1:].max(axis=0))
-        means = outputs[0] + self.support @ odds / odds.sum(axis=0)
-        values: Floats = means.reshape(len(signal), len(biases) // width).astype(float) * self.unit
-        return values
+        outputs = (signal.dot(weights) + biases).reshape(-1, width).T.copy()
+        odds = np.exp(outputs[1:] - np.maximum.reduce(outputs[1:]))
+        means = outputs[0] + self.support.dot(odds) / np.add.reduce(odds)
+        values: Floats = np.multiply(means, self.unit, dtype=float)
+        return values.reshape(*signal.shape[:-1], len(biases) // width)
 
     def to_json(self) -> dict[str, Any]:
         """Return the "network" of an exported policy, as plain lists and numbers."""
@@ -185,6 +193,11 @@ def hold_length(draw: float) -> int:
     Mostly 1, with a heavy tail, so that exploring goes places (Dabney et al., 2021).
     """
     return max(1, min(int(0.8 / (1.0 - draw)), _LONGEST_HOLD))
+
+
+@cache
+def _mean_weights(count: int) -> Floats32:
+    return np.full(count, 1 / count, np.float32)
 
 
 def _shortest(numbers: Floats32) -> list[float]:

@@ -96,7 +96,7 @@ def _normalize(sums: Floats32, biases: Floats32, gains: Floats32, outputs: Float
         for unit in range(width):
             sums[step, unit] -= mean
             variance += sums[step, unit] * sums[step, unit]
-        gain = gains[step] = _ONE / np.sqrt(variance / np.float32(width) + np.float32(NORM_EPSILON))
+        gain = gains[step] = _ONE / np.sqrt(variance / np.float32(width) + NORM_EPSILON)
         for unit in range(width):
             sums[step, unit] *= gain
             outputs[step, unit] = max(sums[step, unit], _ZERO)

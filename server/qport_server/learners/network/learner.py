@@ -171,8 +171,8 @@ class NetworkLearner(Learner):
             self._save()
 
     def values(self, observations: Observations, *, exploring: bool = False) -> Floats:
-        features = np.where(observations.present[:, None], observations.features, 0)
-        return self.network(exploring=exploring).values(features)
+        # The inputs squash whatever an entry holds that is not present, even NaN.
+        return self.network(exploring=exploring).values(observations.features)
 
     def unfamiliar(self, observations: Observations) -> Bools:
         return far_outside(observations.features, self.familiar()) & observations.present
