@@ -1,6 +1,7 @@
 """The `qport-server` command."""
 
 import dataclasses
+import gc
 import io
 import ipaddress
 import logging
@@ -9,7 +10,6 @@ import re
 import socket
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,6 @@ from qport_api import wire
 from qport_server.capacity import Capacity
 from qport_server.doors.origins import read_origin
 from qport_server.startup.ports import Addresses, ListenError
-from qport_server.storage import backups
 from qport_server.storage.errors import FolderError
 from qport_server.storage.folder import DataFolder
 
@@ -148,6 +147,14 @@ def main(
         raise click.UsageError("Pass --back-up or --restore, not both.")
     if names and not restore:
         raise click.UsageError("--table goes with --restore.")
+    # The rest is imported late, so that --help does not load the compiler. It makes no garbage, and
+    # looking for some would take a fifth of the start.
+    gc.disable()
+    from qport_server.startup.serve import run
+    from qport_server.storage import backups
+
+    gc.freeze()
+    gc.enable()
     folder = DataFolder(data)
     try:
         if back_up:
@@ -164,23 +171,8 @@ def main(
                 "of this machine. Pass --secure, as in --secure localhost. To serve it with no "
                 f"token, delete {folder.access}."
             )
-        _serve(Addresses(listen, web, origins, hosts), folder, Capacity(**limits), stop_with_stdin)
-    except FolderError as error:
+        run(Addresses(listen, web, origins, hosts), folder, Capacity(**limits), stop_with_stdin)
+    except (FolderError, ListenError) as error:
         raise click.ClickException(str(error)) from None
     finally:
         folder.release()
-
-
-def _serve(
-    addresses: Addresses, folder: DataFolder, capacity: Capacity, stop_with_stdin: bool
-) -> None:
-    # Imported late, so that --help does not load the compiler.
-    import asyncio
-
-    from qport_server.startup.serve import serve
-
-    try:
-        with suppress(KeyboardInterrupt):
-            asyncio.run(serve(addresses, folder, capacity, stop_with_stdin))
-    except ListenError as error:
-        raise click.ClickException(str(error)) from None

@@ -26,7 +26,15 @@ from qport_server.storage.folder import DataFolder
 log = logging.getLogger(__name__)
 
 
-async def serve(
+def run(
+    addresses: Addresses, folder: DataFolder, capacity: Capacity, stop_with_stdin: bool
+) -> None:
+    """Serve until told to stop."""
+    with suppress(KeyboardInterrupt):
+        asyncio.run(_load_and_host(addresses, folder, capacity, stop_with_stdin))
+
+
+async def _load_and_host(
     addresses: Addresses, folder: DataFolder, capacity: Capacity, stop_with_stdin: bool
 ) -> None:
     _allow_many_files()
