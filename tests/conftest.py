@@ -34,7 +34,17 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def compiled():
     """Otherwise an impatient client could find its server still compiling."""
-    subprocess.run([sys.executable, "-m", "qport_server.startup.warm_up"], check=True)
+    with subprocess.Popen([sys.executable, "-m", "qport_server.startup.warm_up"]) as compiler:
+        if os.environ.get("PYTEST_XDIST_WORKER") == "gw0":  # On the core that would be idle.
+            from qport.hunt.arena import arena_game
+            from qport.hunt.hunters import SIX_STATE
+            from qport.hunt.monsters import BARROTH
+            from qport.malmo.stand_in.mobs import warm_up
+
+            warm_up()
+            (arena := arena_game(BARROTH, SIX_STATE).make()).reset()
+            arena.step(0)
+    assert compiler.returncode == 0
 
 
 @pytest.fixture(scope="session")

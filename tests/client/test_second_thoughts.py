@@ -157,6 +157,8 @@ def test_a_connected_game_carries_on_from_the_restored_policy(server, table, cli
     with qport.Agent(table, **DOORS, local=local, seed=1, patience=0) as agent:
         assert [walk(0), walk(1)] == ["right", "right"]
         agent.act([2], game="unfinished")
+        # A local game's steps that arrived after the rollback would be learned as new ones.
+        eventually(lambda: server.summary(table).transitions == 8)
         cli("rollback", table, "left", "--yes")
         eventually(lambda: walk(0) == "left")
         # The checkpoint never met this room, so either door will do again.

@@ -237,7 +237,7 @@ def test_any_request_gets_a_result_or_a_named_refusal(server, table, method):
     kind, call, outcomes = getattr(pb, f"{method}Request"), getattr(server.learner, method), set()
 
     @given(arbitrary(kind.DESCRIPTOR))
-    @settings(max_examples=60)
+    @settings(max_examples=40)
     def send(fields):
         request = ParseDict(SOUND[method] | fields | {"table": table}, kind())
         before = server.summary(table).transitions

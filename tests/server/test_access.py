@@ -130,7 +130,7 @@ def test_nothing_leaves_the_machine_without_tls(monkeypatch):
     ],
 )
 def test_a_server_that_cannot_be_secured_does_not_start(tmp_path, monkeypatch, flags, cause):
-    monkeypatch.setattr("qport_server.cli._serve", lambda *_: pytest.fail("It started."))
+    monkeypatch.setattr("qport_server.startup.serve.run", lambda *_: pytest.fail("It started."))
     result = CliRunner().invoke(server_main, [*flags, "--data", str(tmp_path / "data")])
     assert result.exit_code == 2
     assert cause in result.output

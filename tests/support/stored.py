@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+from contextlib import suppress
 
 from qport_api.v1 import learner_pb2 as pb
 from qport_server.capacity import Capacity
@@ -49,7 +50,12 @@ def count(table):
 
 def as_if_killed(folder, name="killed"):
     """Return a copy of the folder as `kill -9` would leave it now."""
-    return shutil.copytree(folder, folder.with_name(name))
+
+    def copy(source, target):
+        with suppress(FileNotFoundError):  # A checkpoint's draft, which is being written.
+            shutil.copy2(source, target)
+
+    return shutil.copytree(folder, folder.with_name(name), copy_function=copy)
 
 
 def numbered(rewards):
