@@ -6,13 +6,16 @@ DEV := $(VENV)/installed-dev
 CHECK_VERSION := import sys; sys.version_info >= (3, 11) or sys.exit('qport needs Python 3.11 or \
 newer, and this is %d.%d. Name another, as in: make PYTHON=python3.12' % sys.version_info[:2])
 
-.PHONY: demo test lint format protos
+.PHONY: demo test test-long lint format protos
 
 demo: $(INSTALLED)
 	$(BIN)/qport demo
 
 test: $(DEV)
-	$(BIN)/pytest -q -n 3 --dist worksteal
+	$(BIN)/pytest -q -n 3 --dist worksteal -m "not long"
+
+test-long: $(DEV)
+	$(BIN)/pytest -q -n 2 --dist worksteal -m long
 
 lint: $(DEV)
 	$(BIN)/ruff check

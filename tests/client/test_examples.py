@@ -34,6 +34,7 @@ def test_the_paddle_learns_to_catch(run, server, table):
     assert [server.select(table, gap).action.name for gap in (-6, 6)] == ["left", "right"]
 
 
+@pytest.mark.long
 def test_later_enemies_get_past_the_light_that_shot_the_first(run, server, table):
     _, output = run("enemies.py")
     arrived = [int(count) for count in re.findall(r"(\d+) reached the tower", output)]
@@ -41,6 +42,7 @@ def test_later_enemies_get_past_the_light_that_shot_the_first(run, server, table
     assert server.summary(table).episodes == 400
 
 
+@pytest.mark.long
 def test_tic_tac_toe_never_loses_to_a_perfect_player(run, table):
     game, output = run("tic_tac_toe.py")
     assert re.findall(r"As (\w), .* \d+ lost", output) == ["X", "O"]

@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import grpc
+import psutil
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
@@ -13,6 +14,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 )
 
 from qport_api import wire
+from qport_api.settings import ALGORITHMS
 from qport_api.v1 import learner_pb2, tables_pb2
 from qport_server.startup.ports import ListenError
 from support.harness import refusal, server_command
@@ -121,6 +123,20 @@ def test_deleting_a_busy_table_whose_file_is_gone_is_quiet(server, table):
     assert "Traceback" not in server.log.read_text()
 
 
+@pytest.mark.long
+def test_a_first_start_listens_while_it_compiles_and_leaves_no_compiler(
+    start_server, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("QPORT_CACHE", str(tmp_path / "cache"))
+    server = start_server()
+    [compiler] = psutil.Process(server.process.pid).children()
+    server.open("t", learning_rate=1)
+    assert server.update("t", 0, 0, 3).value == 3
+    assert 0 < len(list(tmp_path.glob("cache/*/compiled-*"))) < len(ALGORITHMS)
+    assert server.stop() == 0
+    assert not compiler.is_running()
+
+
 def test_compiled_code_runs_with_nowhere_to_keep_it(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("QPORT_CACHE", str(tmp_path / "file" / "cache"))
@@ -129,6 +145,7 @@ def test_compiled_code_runs_with_nowhere_to_keep_it(tmp_path, monkeypatch):
     assert subprocess.check_output([sys.executable, "-c", script]) == b""
 
 
+@pytest.mark.long
 def test_compiled_code_that_a_power_cut_emptied_is_compiled_again(tmp_path, monkeypatch):
     monkeypatch.setenv("QPORT_CACHE", str(tmp_path))
     script = "from qport_server.storage import arrays; arrays.TrackedArray((), 'u4').touch(0, 1)"

@@ -12,7 +12,7 @@ from qport_api.v1.tables_pb2 import DeleteTableRequest
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="They use fork and POSIX signals.")
 
-HEAD = """
+HEAD = '''
 import atexit, multiprocessing, os, signal, sys, threading, time
 import qport
 
@@ -24,10 +24,22 @@ def play(agent, steps=100):
     for step in range(steps + 1):
         agent.act(step % 9)
 
+def fork():
+    """gRPC's own fork handler aborts about one child in a hundred, so wait for one that lives."""
+    while True:
+        reader, writer = os.pipe()
+        if not (child := os.fork()):
+            os.write(writer, b".")
+            return 0
+        os.close(writer)
+        if os.read(reader, 1):
+            return child
+        os.wait()
+
 def pause():
     print("paused", flush=True)
     os.read(0, 1)
-"""
+'''
 
 
 @pytest.fixture
@@ -114,8 +126,9 @@ def test_a_game_that_is_told_to_stop_delivers_and_then_dies_of_it(
     """)
     status, printed, errors = finish(game)
     assert (status, errors) == (-signal.Signals[name], "")
-    steps = int(printed[-1]) if printed else 100
-    assert stored(server, table)[0] == steps
+    steps = stored(server, table)[0]
+    # It may die between a step and its line.
+    assert steps - (int(printed[-1]) if printed else 100) in (0, 1)
     assert [list(run.abandoned) for run in server.runs(table)] == [[1]]
     assert len((tmp_path / "steps.csv").read_text().splitlines()) == 1 + steps
 
@@ -161,6 +174,7 @@ def test_a_game_that_exits_while_the_server_is_away_fails(start_server, start, t
         save.write("level 3")
         agent = open_agent(patience=2)
         pause()
+        time.sleep(0.1)  # Earns it these steps. A faster game would wait, and fail in `act`.
         play(agent)
     """)
     server.kill()
@@ -196,7 +210,7 @@ def test_a_forked_child_is_refused_its_parents_agents_and_leaves_them_working(se
         for agent in agents:
             play(agent, 10)
         for calls in [], ["act", "best"]:
-            if not os.fork():
+            if not fork():
                 signal.alarm(100)
                 for agent in agents:
                     for call in calls:
@@ -211,5 +225,7 @@ def test_a_forked_child_is_refused_its_parents_agents_and_leaves_them_working(se
         for agent in agents:
             agent.end(1)
     """)
-    assert finish(game) == (0, ["0", *["True"] * 4, "0"], "")
+    status, printed, errors = finish(game)
+    assert (status, printed) == (0, ["0", *["True"] * 4, "0"])
+    assert all(line.startswith("[mutex.cc") for line in errors.splitlines()), errors
     assert stored(server, table) == (22, 2)

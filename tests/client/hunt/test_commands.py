@@ -31,6 +31,7 @@ def trained_result(cli, table, *flags, steps, fights):
     return cli("arena", *flags, "--table", table, *evaluation).json
 
 
+@pytest.mark.long
 def test_the_six_state_hunter_beats_a_random_one_on_fights_it_has_not_seen(cli, table):
     learned = trained_result(cli, table, steps=100_000, fights=200)
     arena, random, score, lost = Arena(), np.random.default_rng(0), 0, 0
@@ -46,6 +47,7 @@ def test_the_six_state_hunter_beats_a_random_one_on_fights_it_has_not_seen(cli, 
     assert learned["mean_life_lost"] < lost / 2
 
 
+@pytest.mark.long
 def test_the_expert_learns_to_kill_barroth_unhurt_even_when_it_sees_late(cli, table):
     result = trained_result(cli, table, "--hunter", "expert", steps=500_000, fights=1000)
     assert result["flawless_rate"] >= 0.98
@@ -54,6 +56,7 @@ def test_the_expert_learns_to_kill_barroth_unhurt_even_when_it_sees_late(cli, ta
     assert cli("arena", *late, "--table", table).json["kill_rate"] == 1
 
 
+@pytest.mark.long
 def test_the_raw_hunter_learns_to_kill_barroth_unhurt_in_a_few_thousand_steps(cli, table):
     result = trained_result(cli, table, "--hunter", "raw", "--games", 16, steps=5_000, fights=200)
     assert result["settings"]["learner"] == "network"
@@ -68,6 +71,7 @@ def test_a_hunter_file_with_a_real_feature_gets_the_network(cli, tmp_path):
     assert run["settings"]["learner"] == "network"
 
 
+@pytest.mark.long
 def test_the_example_hunter_learns_to_dodge(cli, table):
     result = trained_result(cli, table, "--hunter", EXAMPLE, steps=100_000, fights=200)
     assert result["flawless_rate"] > 0.7
@@ -188,6 +192,7 @@ def test_replay_draws_in_ascii_where_the_output_has_no_blocks(cli, table):
     assert b"?" not in drawn
 
 
+@pytest.mark.long
 def test_replay_saves_a_gif_and_keeps_an_existing_file(cli, table, tmp_path):
     cli("arena", "--attack", "charged", "--table", table, "--steps", 30_000, "--seed", 1)
     gif = tmp_path / "fight.gif"

@@ -26,6 +26,7 @@ def recorded():
         return list(csv.DictReader(file))
 
 
+@pytest.mark.long
 def test_the_cliff_is_learned_and_its_final_reward_counts(malmo, cliff):
     malmo(cliff())
     walk = malmo(cliff(), "--evaluate", "--episodes", 1).json
@@ -244,6 +245,7 @@ def test_several_minecrafts_of_any_version_feed_one_table(malmo, cliff, faulty, 
     eventually(lambda: faulty.missions)
 
 
+@pytest.mark.long
 def test_200_missions_with_faults_teach_only_the_truth(cli, server, cliff, faulty, table):
     def resources():
         sockets = {connection.laddr for connection in psutil.Process().net_connections()}

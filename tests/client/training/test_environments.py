@@ -58,6 +58,7 @@ def registered(table, make):
         (spaces.Box(-1, 1), lambda seen: int(seen[0] >= 0)),
     ],
 )
+@pytest.mark.long
 def test_train_takes_the_observations_that_gym_takes(server, cli, table, space, answer, vector):
     make = partial(OneStep, space, reward=lambda seen, action: action == answer(seen))
     qport.train(made(make, vector), table, steps=900, epsilon=1, seed=1)

@@ -37,6 +37,7 @@ def test_a_well_known_environment_plays_with_no_flags(server, cli, table, env_id
     assert list(server.summary(table).actions) == list(PRESETS[env_id].actions)
 
 
+@pytest.mark.long
 def test_the_planners_own_budget_solves_the_cliff(server, cli, table):
     flags = ("gym", "CliffWalking-v1", "--table", table, "--seed", 1, "--json")
     assert cli(*flags, "--learner", "planner").json["settings"]["epsilon"] == 0.01
@@ -44,6 +45,7 @@ def test_the_planners_own_budget_solves_the_cliff(server, cli, table):
     assert judged["mean_score"] == -13
 
 
+@pytest.mark.long
 def test_cart_pole_learns_to_balance_with_its_preset_bins(server, cli, table):
     flags = ("gym", "CartPole-v1", "--table", table, "--games", 16, "--seed", 1, "--json")
     cli(*flags, "--steps", 30_000, "--learner", "q-learning")

@@ -31,6 +31,7 @@ def teach(server, table, steps):
     list(server.learner.Learn(iter([request])))
 
 
+@pytest.mark.long
 def test_many_clients_playing_at_once_learn_the_corridor(server, table, algorithm):
     def train(seed):
         learner = learner_name(algorithm)

@@ -2,6 +2,7 @@
 
 import gymnasium
 import numpy as np
+import pytest
 from gymnasium.utils.env_checker import check_env
 from pytest import approx
 
@@ -12,6 +13,7 @@ from qport_server.steps.play import PlayStream
 from support.desk import new_table
 
 
+@pytest.mark.long
 def test_q_learning_walks_the_cliffs_edge_and_expected_sarsa_keeps_away(server, table):
     """Example 6.6. The walk along the edge takes 13 steps."""
     walks, training = {}, {}

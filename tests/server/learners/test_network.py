@@ -76,6 +76,7 @@ def test_a_counted_feature_needs_no_order_and_a_binned_one_is_read_raw():
     assert (values(table, np.column_stack([kinds, x])).argmax(axis=1) == best).mean() > 0.95
 
 
+@pytest.mark.long
 def test_one_telling_feature_is_found_among_a_thousand():
     random, table = np.random.default_rng(4), network_table(1_024)
     seen, actions = (random.random((800, 1_024)) < 0.02).astype(float), [0, 1] * 300

@@ -51,6 +51,7 @@ def test_it_solves_taxi_in_a_few_thousand_steps(server, table):
     assert qport.evaluate(gymnasium.make_vec("Taxi-v4", 8), table, seed=1).mean_score > 7
 
 
+@pytest.mark.long
 def test_it_plays_the_very_same_way_at_any_scale_of_reward(server, table):
     played = []
     for power in (-40, 0, 40):

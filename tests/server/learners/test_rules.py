@@ -2,6 +2,7 @@
 
 import math
 
+import pytest
 from pytest import approx
 
 from qport_api.v1 import learner_pb2 as pb
@@ -122,6 +123,7 @@ def test_policy_gradient_shares_one_step_among_games_that_chose_together(server,
     assert server.values(table, 0)[action] == approx(math.sqrt(2) / 4)
 
 
+@pytest.mark.long
 def test_expected_sarsa_stays_within_the_possible_returns_when_thousands_share_a_state(
     server, table, cli
 ):

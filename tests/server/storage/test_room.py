@@ -27,6 +27,7 @@ def start_after(start_server, monkeypatch):
 
 
 @linux_only
+@pytest.mark.long
 def test_a_small_table_plays_on_however_small_the_disk(start_after, data):
     if subprocess.run(["unshare", "-rm", "true"], capture_output=True).returncode:
         pytest.skip("This user may not make a mount namespace.")
