@@ -1,7 +1,6 @@
 """Redis holds the table, and a Lua script learns and chooses in one call. It stores nothing."""
 
 import shutil
-import socket
 import struct
 import subprocess
 import tempfile
@@ -13,8 +12,10 @@ from typing import Any
 import numpy as np
 import redis
 
+from benchmarks.common.ports import free_address
 from benchmarks.peers import corridor
 from benchmarks.peers.match import HOST, Load, Match, Missing, players
+from qport_api.wire import split_address
 
 _SCRIPT = (
     "local LEARNING_RATE, DISCOUNT, EPSILON = "
@@ -26,8 +27,7 @@ _SCRIPT = (
 def start(load: Load, stack: ExitStack) -> Match:
     if not (program := shutil.which("redis-server")):
         raise Missing("redis-server is not on PATH")
-    with socket.create_server((HOST, 0)) as probe:
-        port = probe.getsockname()[1]
+    _, port = split_address(free_address())
     command = [program, "--bind", HOST, "--port", str(port), "--save", "", "--appendonly", "no"]
     folder = stack.enter_context(tempfile.TemporaryDirectory())
     server = stack.enter_context(subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE))

@@ -4,7 +4,6 @@ import json
 import os
 import runpy
 import shutil
-import socket
 import subprocess
 import tempfile
 import time
@@ -13,8 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import qport
+from benchmarks.common.ports import free_address
 from benchmarks.peers import corridor
-from benchmarks.peers.match import HOST, Load, Match, Missing
+from benchmarks.peers.match import Load, Match, Missing
 from qport.rpc.private_server import server_on
 
 _PROGRAMS = Path(__file__).parents[2] / "tests" / "external" / "engines" / "programs.py"
@@ -27,8 +27,7 @@ def start(load: Load, stack: ExitStack) -> Match:
         raise Missing("dotnet is not on PATH")
     programs = runpy.run_path(str(_PROGRAMS))
     programs["build_csharp"]()
-    with socket.create_server((HOST, 0)) as probe:
-        door = f"{HOST}:{probe.getsockname()[1]}"
+    door = free_address()
     data = stack.enter_context(tempfile.TemporaryDirectory())
     server, _ = stack.enter_context(server_on(data, "--web", door))
     command, pipe = [*programs["RUNTIMES"]["dotnet"], "driver"], subprocess.PIPE

@@ -6,7 +6,6 @@ Run it with `make bench-engines`, which builds the programs that it starts.
 import json
 import os
 import resource
-import socket
 import subprocess
 import sys
 import tempfile
@@ -17,6 +16,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.table import Table
 
+from benchmarks.common.ports import free_address
 from qport.rpc.private_server import server_on
 
 ENGINES = Path(__file__).parents[2] / "tests" / "external" / "engines"
@@ -57,7 +57,7 @@ def main() -> None:
     columns = [f"{agents} {doing}" for doing in ["training", "shipped"] for agents in TICKS]
     table = Table("Agents", *columns, title="CPU milliseconds a tick, deciding every sixth tick")
     with tempfile.TemporaryDirectory() as folder:
-        policy, door = f"{folder}/policy.json", f"127.0.0.1:{free_port()}"
+        policy, door = f"{folder}/policy.json", free_address()
         os.environ["QPORT_SERVER"] = f"ws://{door}"
         with server_on(f"{folder}/data", "--web", door) as (address, _):
             rows = {name: [time("", agents) for agents in TICKS] for name, time in engines.items()}
@@ -67,11 +67,6 @@ def main() -> None:
             row = rows[name] + [time(policy, agents) for agents in TICKS]
             table.add_row(name, *(f"{msec:.3f}" for msec in row))
     Console().print(table)
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
 
 
 if __name__ == "__main__":

@@ -115,7 +115,8 @@ class WebStub:
         self._line = Line(server, text)
 
     def __del__(self):
-        self._line.socket.close()
+        if hasattr(self, "_line"):  # Not if the server was away.
+            self._line.socket.close()
 
     def _once(self, call, request):
         self._line.send(call, request)

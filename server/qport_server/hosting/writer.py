@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 from qport_api.refusals import Refusal, past_limit
@@ -81,20 +82,10 @@ class Host:
                 stored.notice_replacement()
             if learns and self._short_of_memory:
                 self._check_memory()
-            result = stored.run(timed)
-            if slow or len(self.streams) == 1:
+            result = stored.run(partial(self._metered, job, entries))
+            if slow or len(self.streams) == 1:  # Otherwise it may share its commit with others.
                 stored.commit()
             return result, stored.table, stored.jobs
-
-        def timed(table: Table) -> Result:
-            kept = table.kept_steps
-            kept.paused, kept.most_bytes = self._thinning.pauses(), self.file.room.steps.level
-            before, began = table.transitions, time.perf_counter()
-            result = job(table)
-            steps = table.transitions - before
-            self._pace.note(time.perf_counter() - began, entries, learned=steps > 0)
-            self._thinning.spend(steps, kept.row_bytes)
-            return result
 
         result, table, number = await self._turn.take(
             work, lambda: slow or stored.behind or not self.file.ready
@@ -145,6 +136,17 @@ class Host:
         """Start it, unless one of that name is under way."""
         if name not in self._chores or self._chores[name].done():
             self._chores[name] = asyncio.create_task(chore())
+
+    def _metered(self, job: Callable[[Table], Result], entries: int, table: Table) -> Result:
+        """Tell the table whether to keep the job's steps, and note its steps and its time."""
+        kept = table.kept_steps
+        kept.paused, kept.most_bytes = self._thinning.pauses(), self.file.room.steps.level
+        before, began = table.transitions, time.perf_counter()
+        result = job(table)
+        steps = table.transitions - before
+        self._pace.note(time.perf_counter() - began, entries, learned=steps > 0)
+        self._thinning.spend(steps, kept.row_bytes)
+        return result
 
     async def _share_commit(self, table: Table, job: int) -> None:
         """Requests that arrived together all learn first, and then share one commit."""

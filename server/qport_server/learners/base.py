@@ -1,7 +1,7 @@
 """What a table asks of a learner, however that holds its values."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -81,6 +81,12 @@ class Learner(ABC):
     def value_rows(self, observations: Observations, *, exploring: bool) -> tuple[Floats, Ints]:
         """Return rows x actions, and each entry's row. A learner that holds them saves a copy."""
         return self.values(observations, exploring=exploring), np.arange(len(observations.present))
+
+
+def check_columns(columns: Iterable[str], expected: Collection[str]) -> None:
+    """Raise ValueError unless a `state_dict` has just these names."""
+    if odd := min({*columns} ^ {*expected}, default=None):
+        raise ValueError(f"the column {odd!r} is {'missing' if odd in expected else 'unknown'}")
 
 
 @in_place

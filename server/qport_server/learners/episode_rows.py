@@ -26,10 +26,6 @@ class EpisodeRows:
         self._clock = float(self.array.used[:, HEARD].max())
         self._kept = len(self._games)
 
-    def __contains__(self, game: int) -> bool:
-        _, new = self._games.find(np.array([[game]], np.uint64), np.ones(1, bool))
-        return not new
-
     def find(self, games: Words) -> Ints:
         """Return each game's slot, or NONE for one that has none."""
         slots, _ = self._games.find(games.reshape(-1, 1), games != 0)

@@ -3,13 +3,12 @@
 import numpy as np
 
 from qport_api.jit import inlined
+from qport_server.storage.index import GOLDEN
 
 # Which sequence of a seed each kind of draw comes from.
 TRAINING, GREEDY, LEARNING = range(3)
 # A seed, one of those kinds, and the number of a request.
 Draws = tuple[int, int, int]
-
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 def signed(seed: int) -> int:
@@ -28,7 +27,7 @@ def scramble(word: np.uint64) -> np.uint64:
 @inlined
 def branch(seed: int, position: int) -> int:
     """Return the seed of an unrelated sequence."""
-    mixed = scramble(scramble(np.uint64(seed)) + np.uint64(position + 1) * _GOLDEN)
+    mixed = scramble(scramble(np.uint64(seed)) + np.uint64(position + 1) * GOLDEN)
     return np.int64(mixed)  # type: ignore[return-value]
 
 

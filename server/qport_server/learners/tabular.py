@@ -12,7 +12,7 @@ from qport_api.refusals import past_limit
 from qport_api.snapshots import VALUES, VISITS
 from qport_api.v1.learner_pb2 import OpenTableRequest
 from qport_server.capacity import Capacity
-from qport_server.learners.base import LARGEST, Learner
+from qport_server.learners.base import LARGEST, Learner, check_columns
 from qport_server.learners.episode_rows import OWN, EpisodeMemory
 from qport_server.learners.rng import LEARNING, signed
 from qport_server.learners.schedules import LEARNING_RATE, schedules_of
@@ -132,8 +132,7 @@ class TabularLearner(Learner):
         }
 
     def load_state_dict(self, columns: Mapping[str, Floats]) -> None:
-        if odd := min(columns.keys() ^ self.state_dict().keys(), default=None):
-            raise ValueError(f"the column {odd!r} is {'unknown' if odd in columns else 'missing'}")
+        check_columns(columns, self.state_dict())
         for name, numbers in {"cells": self.cells.used, **columns}.items():
             if not (np.abs(numbers) <= LARGEST).all():
                 raise ValueError(f"a number in {name!r} is not between -{LARGEST} and {LARGEST}")

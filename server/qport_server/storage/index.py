@@ -12,7 +12,8 @@ from qport_server.storage.arrays import TrackedArrays
 
 NONE = 0
 _MISSING = -1
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+# 2**64 over the golden ratio, whose multiples spread evenly.
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 Slots = NDArray[np.int32]
 
 
@@ -83,10 +84,10 @@ def _slot(slots: Slots, words: Words, ends: Ints, name: Words, length: int) -> i
     """Return the slot that holds the name's number, or the empty one where it belongs."""
     code = np.uint64(0)
     for position in range(length):
-        code = (code ^ name[position]) * _GOLDEN
+        code = (code ^ name[position]) * GOLDEN
         code ^= code >> np.uint64(32)
     last = len(slots) - 1
-    slot = int(np.int64((code * _GOLDEN) >> np.uint64(32))) & last
+    slot = int(np.int64((code * GOLDEN) >> np.uint64(32))) & last
     while slots[slot] != NONE:
         start = ends[slots[slot] - 1]
         same = ends[slots[slot]] - start == length

@@ -62,7 +62,7 @@ class Interruptions:
     def claim(self, client: int, stream: object) -> Abandonment | None:
         """Make this the client's one stream, and return what its last one abandoned."""
         self.streams[client] = stream
-        if client not in self._rows:
+        if self._rows.find(np.array([client], np.uint64)).item() == NONE:
             return None
         row = self._row(client)
         pending, row[PLAYING] = row[PLAYING], 0

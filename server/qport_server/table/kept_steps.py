@@ -13,6 +13,7 @@ from qport_api.endings import ABANDONED, TERMINATED
 from qport_api.jit import in_place, inlined
 from qport_server.learners.transitions import NO_ACTION, Observations, Transitions, legal_at
 from qport_server.storage.arrays import Marks, TrackedArrays, touch
+from qport_server.storage.index import GOLDEN
 
 TAIL, BLOCKS, STRETCH = "steps", "steps.blocks", "steps.stretch"
 # A row is one entry, in 64-bit words. After these come the observation and the next one, each as
@@ -22,7 +23,6 @@ _GAME, _MOVE, _REWARD, _OBSERVATIONS = range(4)
 # undoing. One that was dropped has no BYTES.
 KEY, WIDTH, STEPS, BYTES, SHOWN = range(5)
 _BLOCK_BYTES, _LEAST_BLOCK_ROWS = 256 * 1024, 32
-_GOLDEN = 0x9E3779B97F4A7C15
 
 
 class Contents(NamedTuple):
@@ -159,7 +159,7 @@ class KeptSteps:
         self.trim(self.most_bytes)
 
     def new_stretch(self) -> None:
-        self._stretch.rows[0] = (self._stretch.rows.item(0) + _GOLDEN) % 2**64
+        self._stretch.rows[0] = (self._stretch.rows.item(0) + int(GOLDEN)) % 2**64
         self._stretch.touch(0, 1)
         self._arrays.flag(STRETCH)
 

@@ -14,7 +14,7 @@ from qport_api.policy import choose
 from qport_api.refusals import past_limit
 from qport_api.v1.learner_pb2 import OpenTableRequest, Schedule, Settings
 from qport_server.capacity import Capacity
-from qport_server.learners.base import LARGEST, Learner
+from qport_server.learners.base import LARGEST, Learner, check_columns
 from qport_server.learners.counters import SCHEDULED, TRANSITIONS
 from qport_server.learners.episode_rows import OWN, EpisodeMemory
 from qport_server.learners.network.replay import ENDED, LATEST, REWARD, ReplayBuffer
@@ -202,9 +202,7 @@ class NetworkLearner(Learner):
         return state | {"replay": replay.rows(start, replay.end).clip(-LARGEST, LARGEST).ravel()}
 
     def load_state_dict(self, columns: Mapping[str, Floats]) -> None:
-        expected = self._trainer.state_dict()
-        if odd := min(columns.keys() ^ {*expected, "replay"}, default=None):
-            raise ValueError(f"the column {odd!r} is {'unknown' if odd in columns else 'missing'}")
+        check_columns(columns, [*self._trainer.state_dict(), "replay"])
         if len(columns["replay"]) % self._replay.width:
             raise ValueError(f"'replay' needs {self._replay.width} numbers for each row")
         rows = columns["replay"].reshape(-1, self._replay.width)
