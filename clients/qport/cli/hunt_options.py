@@ -2,7 +2,7 @@
 
 import click
 
-from qport.cli.options import Command
+from qport.cli.options import Command, with_options
 from qport.hunt.hunters import ATTACKS, BUILT_IN
 from qport.hunt.monsters import MONSTERS
 
@@ -31,6 +31,4 @@ _OPTIONS = (
 
 
 def fight_options(command: Command) -> Command:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+    return with_options(command, *_OPTIONS)

@@ -43,7 +43,7 @@ server_option = click.option(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 
-def _with(command: Command, *options: Callable[[Command], Command]) -> Command:
+def with_options(command: Command, *options: Callable[[Command], Command]) -> Command:
     for option in reversed(options):
         command = option(command)
     return command
@@ -58,7 +58,7 @@ def settings_options(command: Command) -> Command:
         settings = {name: value for name, value in given.items() if value is not None}
         return command(settings=settings, **arguments)
 
-    return _with(
+    return with_options(
         gather,
         click.option("--learner", type=click.Choice(list(ALGORITHMS), False), help="How to learn."),
         click.option("--learning-rate", type=_Scheduled(), help="The share of an error learned."),
@@ -103,7 +103,7 @@ def game_options(command: Command) -> Command:
         given = {field.name: arguments.pop(field.name) for field in dataclasses.fields(GameOptions)}
         return command(options=GameOptions(**given), **arguments)
 
-    return _with(
+    return with_options(
         gather,
         click.option("--table", metavar="NAME", help="[default: named for the game and learner]"),
         click.option("--fresh", is_flag=True, help="Start a new table beside the existing one."),

@@ -1,1 +1,1 @@
-"""What `qport tables`, `show`, `plot` and `dashboard` ask of the server, as plain data."""
+"""What `qport tables`, `show`, `plot` and `dashboard` ask of the server, and how they show it."""

@@ -11,6 +11,7 @@ from qport_api.v1 import snapshots_pb2 as pb
 from qport_api.v1.learner_pb2 import REASON_TABLE_EXISTS
 from qport_server.hosting.catalog import Catalog
 from qport_server.hosting.step_reader import StepReader
+from qport_server.learners import LEARNERS
 from qport_server.services.calls import Call
 from qport_server.snapshots import import_
 from qport_server.snapshots.export import Snapshot
@@ -50,6 +51,8 @@ class SnapshotService:
             raise invalid("The snapshot does not start with its head. Send that first.")
         head = request.part.head
         self._check_free(head.table)
+        if head.settings.algorithm in LEARNERS:
+            await self._catalog.warm_up(head.settings.algorithm)
         async with self._place():
             builder = import_.Builder(head, self._catalog.capacity)
             builder.check_fits(head)
@@ -85,6 +88,7 @@ class SnapshotService:
                     f'Table "{request.table}" has kept no steps: one that was imported, or made by '
                     "an earlier qport, has only those played since. Train it, or use `qport copy`."
                 )
+            await self._catalog.warm_up(table.spec.settings.algorithm)
             async for transitions in kept.in_order():
                 await asyncio.to_thread(relearning.teach, transitions)
                 done = table.transitions / kept.total / 2

@@ -1,1 +1,1 @@
-"""Moves whole tables: export, import and copy."""
+"""Moves whole tables: export, import, copy and relearn."""

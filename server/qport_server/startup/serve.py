@@ -42,8 +42,8 @@ async def _load_and_host(
     with WarmUp() as warm_up:
         catalog = Catalog(folder, capacity, warm_up.ready)
         print(f"Data folder: {folder.path} (tables: {len(catalog.hosts)})", flush=True)
-        for host in catalog.hosts.values():
-            await warm_up.ready(host.table.spec.settings.algorithm)
+        specs = (host.table.spec for host in catalog.hosts.values())
+        await warm_up.before_listening(spec.settings.algorithm for spec in specs)
         await _host(catalog, addresses, folder, stop_with_stdin)
 
 

@@ -8,6 +8,8 @@ import asyncio
 import gc
 import subprocess
 import sys
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -30,13 +32,20 @@ class WarmUp:
     """Starts compiling at once. Leaving its block stops that."""
 
     def __init__(self) -> None:
-        self._loading: dict[int, asyncio.Task[None]] = {}
+        self._loaded: set[int] = set()
+        self._loading = asyncio.Lock()
         self._compiler = None
         if _uncompiled():
-            print("Compiling the learners. Only the first start has to.", flush=True)
-            quiet = subprocess.DEVNULL
-            command = [sys.executable, "-m", __name__]
-            self._compiler = subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet)
+            print("Compiling the learners, which later starts will find ready.", flush=True)
+            self._compiler = subprocess.Popen(
+                [sys.executable, "-m", __name__],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,  # If it fails, the server compiles, and meets the fault.
+                # Out of the terminal's reach: stopped by Ctrl-Z, it would keep the cache locked.
+                start_new_session=True,
+                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+            )
 
     def __enter__(self) -> "WarmUp":
         return self
@@ -46,19 +55,26 @@ class WarmUp:
             self._compiler.kill()
             self._compiler.wait()
 
+    async def before_listening(self, stored: Iterable[int]) -> None:
+        """Load the stored tables' learners. With no cache, compiling later would stall games."""
+        for algorithm in stored if _CACHE else LEARNERS:
+            await self.ready(algorithm)
+
     async def ready(self, algorithm: int) -> None:
         """Return once a table of this learner would answer at full speed."""
-        if algorithm not in self._loading:
-            self._loading[algorithm] = asyncio.create_task(self._load(algorithm))
-        await asyncio.shield(self._loading[algorithm])
-
-    async def _load(self, algorithm: int) -> None:
+        if algorithm in self._loaded:
+            return
         while self._compiler and self._compiler.poll() is None and algorithm in _uncompiled():
-            _note("wanted", algorithm).touch()
+            with suppress(OSError):
+                _note("wanted", algorithm).touch()
             await asyncio.sleep(_POLL_SECONDS)
-        await asyncio.to_thread(_play_a_little, algorithm)
-        if len(self._loading) == 1:
-            gc.freeze()  # What is loaded by now stays for good, and walking it would pause games.
+        async with self._loading:
+            if algorithm in self._loaded:
+                return
+            await asyncio.to_thread(_play_a_little, algorithm)
+            if not self._loaded:
+                gc.freeze()  # The compiler's library stays for good, and walking it pauses games.
+            self._loaded.add(algorithm)
 
 
 def compile_all() -> None:

@@ -61,7 +61,9 @@ class ChangeLog:
         return arrays
 
     def write_whole(self, connection: sqlite3.Connection, arrays: TrackedArrays) -> None:
-        """Log every row, into an empty log and within the caller's transaction."""
+        """Log every row, in place of all entries and within the caller's transaction."""
+        connection.execute("DELETE FROM changes")
+        self._entries, self._cost = deque(), 0
         for name, change in arrays.whole(PART_BYTES):
             self._insert(connection, [name], change)
 
@@ -105,8 +107,12 @@ class ChangeLog:
         elif self._entries[0][0] < self._rewrite_began:
             self._delete_outdated(connection, 4 * budget)
         else:
-            self._allowed_cost = _SLACK_BYTES + int(2.25 * arrays.total_bytes())
-            if self._cost > self._allowed_cost:
+            size = arrays.total_bytes() + len(arrays.by_name) * _CHANGE_BYTES
+            self._allowed_cost = _SLACK_BYTES + int(2.25 * size)
+            if self._cost > self._allowed_cost + size // 2:
+                # A restart forgets a rewrite, so brief runs would never finish one in slices.
+                self.write_whole(connection, arrays)
+            elif self._cost > self._allowed_cost:
                 self._rewrite, self._rewrite_began = arrays.whole(_SLICE_BYTES), self._next_id
                 self._allowed_cost = 0
 

@@ -106,7 +106,6 @@ class TableFile:
 
         def write(connection: sqlite3.Connection) -> int:
             connection.execute("BEGIN")
-            connection.execute("DELETE FROM changes")
             changes.write_whole(connection, arrays)
             return changes.written_bytes
 

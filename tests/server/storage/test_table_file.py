@@ -96,6 +96,22 @@ def test_the_file_stays_near_the_size_of_the_table_however_often_it_changes(tmp_
     np.testing.assert_array_equal(reloaded(file.path)[2].used, array.used)
 
 
+def test_the_file_stays_near_the_size_of_the_table_however_often_it_is_reopened(tmp_path):
+    (file, arrays), rng = new_file(tmp_path), np.random.default_rng(1)
+    array = arrays.open("numbers", (8,), np.float64)
+    array.replace(rng.random((20_000, 8)))
+    file.create(arrays)
+    for _ in range(40):
+        for _ in range(5):
+            array.rows[:1000] = rng.random()
+            array.touch(0, 1000)
+            file.save(arrays)
+        file.close()
+        expected, (file, arrays, array) = array.used, reloaded(file.path)
+        np.testing.assert_array_equal(array.used, expected)
+    assert file.path.stat().st_size < 4 * array.used.nbytes + 2**20
+
+
 def test_a_change_past_sqlites_largest_value_is_stored_whole_or_not_at_all(tmp_path):
     file, arrays = new_file(tmp_path)
     array = arrays.open("numbers", (8,), np.float64)

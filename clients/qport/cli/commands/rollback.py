@@ -7,7 +7,6 @@ from qport.inspection.checkpoints import title
 from qport.rpc.connection import Connection
 from qport_api.v1.checkpoints_pb2 import ListCheckpointsRequest, RollBackRequest
 from qport_api.v1.checkpoints_pb2_grpc import CheckpointServiceStub
-from qport_api.v1.tables_pb2 import GetTableRequest
 
 
 @click.command("rollback")
@@ -27,7 +26,7 @@ def command(table: str, checkpoint: str, yes: bool, server: str | None) -> None:
         request = ListCheckpointsRequest(table=table, checkpoint=checkpoint)
         [wanted] = stub.ListCheckpoints(request).checkpoints
         if not yes:
-            steps = connection.tables.GetTable(GetTableRequest(table=table)).table.transitions
+            steps = connection.table(table).transitions
             click.confirm(
                 f'Take "{table}" from {steps:,} steps to {title(wanted)}, at '
                 f"{wanted.transitions:,}?",
