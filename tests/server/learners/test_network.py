@@ -202,3 +202,14 @@ def test_too_many_actions_are_refused(server, table):
     code, message = refusal(server.open, table, {"x": float}, list(map(str, range(257))))
     assert code == "RESOURCE_EXHAUSTED"
     assert "limit is 256" in message
+
+
+@pytest.mark.parametrize(("reward", "epsilon"), [(0, 1), (-1, 0.02)])
+def test_a_game_with_no_news_is_explored_at_random_unless_its_steps_cost(
+    server, table, reward, epsilon
+):
+    server.open(table, {"x": float}, epsilon=0.02)
+    for step in range(40):
+        server.update(table, step, step % 2, reward, step + 1)
+    [reply] = server.learner.Learn(iter([pb.LearnRequest(table=table, follow=True)]))
+    assert reply.policy.epsilon == epsilon

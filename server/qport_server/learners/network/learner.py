@@ -114,8 +114,14 @@ class NetworkLearner(Learner):
         return self._networks[exploring]
 
     def exploration(self, epsilon: float) -> float:
-        """A schedule cannot know how sparse rewards are, so few of them keep exploration up."""
-        return max(epsilon, 1 / max(self._trainer.progress.events, 1)) if epsilon else 0.0
+        """A schedule cannot know how sparse rewards are, so few of them keep exploration up.
+
+        Where steps cost, what is familiar comes to look worst, and greed explores better.
+        """
+        progress = self._trainer.progress
+        if not epsilon or progress.last_reward < 0:
+            return epsilon
+        return max(epsilon, 1 / max(progress.events, 1))
 
     def familiar(self) -> Floats:
         return self._trainer.scaling.familiar()
