@@ -129,11 +129,17 @@ def test_many_games_share_the_training_that_sixteen_would_earn():
 
 def test_it_keeps_exploring_until_rewards_have_told_it_something():
     table, seen = network_table(1), np.arange(80)
-    learn(table, seen, [0] * 80, [-1] * 80, seen + 1)
+    learn(table, seen, [0] * 80, [1] * 80, seen + 1)
     assert (table.learner.exploration(0.02), table.learner.exploration(0)) == (1, 0)
-    learn(table, seen, [0] * 80, [-1] * 80, seen + 1, terminated=seen < 4)
+    learn(table, seen, [0] * 80, [1] * 80, seen + 1, terminated=seen < 4)
     assert table.learner.exploration(0.02) == 1 / 5
-    learn(table, seen, [0] * 80, [-1] * 80)
+    learn(table, seen, [0] * 80, [1] * 80)
+    assert table.learner.exploration(0.02) == 0.02
+
+
+def test_where_steps_cost_it_explores_by_greed():
+    table, seen = network_table(1), np.arange(80)
+    learn(table, seen, [0] * 80, [-1] * 80, seen + 1)
     assert table.learner.exploration(0.02) == 0.02
 
 
@@ -202,14 +208,3 @@ def test_too_many_actions_are_refused(server, table):
     code, message = refusal(server.open, table, {"x": float}, list(map(str, range(257))))
     assert code == "RESOURCE_EXHAUSTED"
     assert "limit is 256" in message
-
-
-@pytest.mark.parametrize(("reward", "epsilon"), [(0, 1), (-1, 0.02)])
-def test_a_game_with_no_news_is_explored_at_random_unless_its_steps_cost(
-    server, table, reward, epsilon
-):
-    server.open(table, {"x": float}, epsilon=0.02)
-    for step in range(40):
-        server.update(table, step, step % 2, reward, step + 1)
-    [reply] = server.learner.Learn(iter([pb.LearnRequest(table=table, follow=True)]))
-    assert reply.policy.epsilon == epsilon

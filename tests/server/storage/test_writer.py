@@ -10,6 +10,8 @@ import pytest
 
 from qport_api.refusals import Refusal, invalid
 from qport_api.v1 import learner_pb2 as pb
+from qport_api.v1.learner_pb2 import ALGORITHM_NETWORK
+from qport_server.learners.network.trainer import Trainer
 from qport_server.storage.errors import StorageError
 from support.stored import (
     EVALUATION,
@@ -148,3 +150,17 @@ async def test_deleting_a_busy_table_holds_up_no_other(data):
         await queued
     await deleting
     assert await (await again).write(add_one) == 1
+
+
+async def test_a_network_trains_after_its_reply_and_holds_up_no_other_table(data, monkeypatch):
+    catalog, began, may_end = catalog_of(data), threading.Event(), threading.Event()
+    network = await add_table(catalog, "network", actions=["go"], algorithm=ALGORITHM_NETWORK)
+    monkeypatch.setattr(Trainer, "train", lambda *_: (began.set(), may_end.wait(60)))
+    await count_up(network, 1)
+    assert await asyncio.to_thread(began.wait, 60)
+    queued = asyncio.create_task(count_up(network, 1))
+
+    await count_up(await add_table(catalog, "other"), 2)
+    assert not queued.done()
+    may_end.set()
+    await queued
