@@ -12,7 +12,7 @@ from qport_api.v1.tables_pb2 import DeleteTableRequest
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="They use fork and POSIX signals.")
 
-HEAD = '''
+HEAD = """
 import atexit, multiprocessing, os, signal, sys, threading, time
 import qport
 
@@ -24,22 +24,10 @@ def play(agent, steps=100):
     for step in range(steps + 1):
         agent.act(step % 9)
 
-def fork():
-    """gRPC's own fork handler aborts about one child in a hundred, so wait for one that lives."""
-    while True:
-        reader, writer = os.pipe()
-        if not (child := os.fork()):
-            os.write(writer, b".")
-            return 0
-        os.close(writer)
-        if os.read(reader, 1):
-            return child
-        os.wait()
-
 def pause():
     print("paused", flush=True)
     os.read(0, 1)
-'''
+"""
 
 
 @pytest.fixture
@@ -203,14 +191,18 @@ def test_a_worker_that_cannot_deliver_fails(server, table, start):
     assert "last steps were not learned" in errors
 
 
-def test_a_forked_child_is_refused_its_parents_agents_and_leaves_them_working(server, table, start):
+def test_a_forked_child_is_refused_its_parents_agents_and_leaves_them_working(
+    server, table, start, monkeypatch
+):
+    # gRPC's own handler now and then aborts a child that is forked beside an open stream.
+    monkeypatch.setenv("GRPC_ENABLE_FORK_SUPPORT", "0")
     game = start("""
         signal.alarm(100)
         agents = open_agent(), open_agent(local=False)
         for agent in agents:
             play(agent, 10)
         for calls in [], ["act", "best"]:
-            if not fork():
+            if not os.fork():
                 signal.alarm(100)
                 for agent in agents:
                     for call in calls:
@@ -225,7 +217,5 @@ def test_a_forked_child_is_refused_its_parents_agents_and_leaves_them_working(se
         for agent in agents:
             agent.end(1)
     """)
-    status, printed, errors = finish(game)
-    assert (status, printed) == (0, ["0", *["True"] * 4, "0"])
-    assert all(line.startswith("[mutex.cc") for line in errors.splitlines()), errors
+    assert finish(game) == (0, ["0", *["True"] * 4, "0"], "")
     assert stored(server, table) == (22, 2)
