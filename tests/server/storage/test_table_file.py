@@ -25,6 +25,14 @@ def new_file(folder):
     return TableFile(folder / "t.sqlite3", Room(folder, Capacity())), arrays
 
 
+def file_of(folder, numbers):
+    file, arrays = new_file(folder)
+    array = arrays.open("numbers", (8,), np.float64)
+    array.replace(numbers)
+    file.create(arrays)
+    return file, arrays, array
+
+
 def reloaded(path):
     file = TableFile(path, Room(path.parent, Capacity()))
     arrays = file.load()
@@ -36,10 +44,7 @@ def reloaded(path):
 def test_any_changes_read_back_the_same(seed, moves):
     rng = np.random.default_rng(seed)
     with tempfile.TemporaryDirectory() as folder:
-        file, arrays = new_file(Path(folder))
-        array = arrays.open("numbers", (8,), np.float64)
-        array.replace(rng.random((4000, 8)))
-        file.create(arrays)
+        file, arrays, array = file_of(Path(folder), rng.random((4000, 8)))
         for move in [*moves, "r"]:
             if move == "w":
                 start = int(rng.integers(array.size))
@@ -82,10 +87,8 @@ def test_arrays_that_change_during_a_rewrite_read_back_the_same_after_any_commit
 
 
 def test_the_file_stays_near_the_size_of_the_table_however_often_it_changes(tmp_path):
-    (file, arrays), rng = new_file(tmp_path), np.random.default_rng(1)
-    array = arrays.open("numbers", (8,), np.float64)
-    array.replace(rng.random((20_000, 8)))
-    file.create(arrays)
+    rng = np.random.default_rng(1)
+    file, arrays, array = file_of(tmp_path, rng.random((20_000, 8)))
     for _ in range(600):
         start = int(rng.integers(19_000))
         array.rows[start : start + 1000] = rng.random()
@@ -97,10 +100,8 @@ def test_the_file_stays_near_the_size_of_the_table_however_often_it_changes(tmp_
 
 
 def test_the_file_stays_near_the_size_of_the_table_however_often_it_is_reopened(tmp_path):
-    (file, arrays), rng = new_file(tmp_path), np.random.default_rng(1)
-    array = arrays.open("numbers", (8,), np.float64)
-    array.replace(rng.random((20_000, 8)))
-    file.create(arrays)
+    rng = np.random.default_rng(1)
+    file, arrays, array = file_of(tmp_path, rng.random((20_000, 8)))
     for _ in range(40):
         for _ in range(5):
             array.rows[:1000] = rng.random()
