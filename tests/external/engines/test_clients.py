@@ -18,15 +18,7 @@ from external.languages.cases.policies import Policies
 from external.languages.driver import CLOSE, WAIT, Program, act, choose, end, load, open_table
 from qport_api.v1 import learner_pb2 as pb
 from qport_server.doors.access import Access
-from support.harness import Server
 from support.relay import Relay
-
-
-@pytest.fixture(scope="module")
-def secure_server(shared_server, tmp_path_factory):
-    server = Server(tmp_path_factory.mktemp("secure") / "data", "--secure", "localhost").start()
-    yield server
-    server.kill()
 
 
 def with_another_key(path):
@@ -48,19 +40,6 @@ def with_another_key(path):
 
 
 class Engine(Playing, Outages, StartsFirst, Frames, Queues, Policies):
-    @pytest.fixture
-    def invited(self, connect, secure_server, monkeypatch):
-        """Start a client with the server's invite, changed by these variables."""
-        invite = secure_server.data / "access" / "invite"
-        variables = {"QPORT_CA": invite / "ca.pem", "QPORT_TOKEN": (invite / "token").read_text()}
-
-        def start(address=secure_server.web_address, **changes):
-            for name, value in (variables | changes).items():
-                monkeypatch.setenv(name, str(value))
-            return connect(address)
-
-        return start
-
     @pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
     def test_an_invite_lets_a_client_play(self, invited, secure_server, table, host):
         client = invited(secure_server.web_address.replace("127.0.0.1", host))

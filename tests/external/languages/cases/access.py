@@ -6,32 +6,11 @@ import pytest
 from external.languages.cases.base import Cases
 from external.languages.driver import CLOSE, WAIT, act, end, open_table
 from qport_server.doors import access
-from support.harness import Server
 from support.relay import Relay
 
 
 class Access(Cases):
     """For a gRPC client: addresses, tokens, TLS and proxies."""
-
-    @pytest.fixture(scope="class")
-    @staticmethod
-    def secure_server(shared_server, tmp_path_factory):
-        server = Server(tmp_path_factory.mktemp("secure") / "data", "--secure", "localhost").start()
-        yield server
-        server.kill()
-
-    @pytest.fixture
-    def invited(self, connect, secure_server, monkeypatch):
-        """Start a client with the server's invite, changed by these variables."""
-        invite = secure_server.data / "access" / "invite"
-        variables = {"QPORT_CA": invite / "ca.pem", "QPORT_TOKEN": (invite / "token").read_text()}
-
-        def start(address=secure_server.address, **changes):
-            for name, value in (variables | changes).items():
-                monkeypatch.setenv(name, str(value))
-            return connect(address)
-
-        return start
 
     def test_with_no_server_the_error_says_how_to_start_one(self, connect):
         with socket.socket() as deaf:

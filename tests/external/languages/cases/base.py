@@ -1,6 +1,7 @@
 import pytest
 
 from external.languages.driver import Driver, Program
+from support.harness import Server
 
 
 class Cases:
@@ -34,3 +35,24 @@ class Cases:
     @pytest.fixture
     def own_client(self, connect, own_server):
         return connect(self.program.door(own_server))
+
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def secure_server(shared_server, tmp_path_factory):
+        server = Server(tmp_path_factory.mktemp("secure") / "data", "--secure", "localhost").start()
+        yield server
+        server.kill()
+
+    @pytest.fixture
+    def invited(self, connect, secure_server, monkeypatch):
+        """Start a client with the server's invite, changed by these variables."""
+        invite = secure_server.data / "access" / "invite"
+        variables = {"QPORT_CA": invite / "ca.pem", "QPORT_TOKEN": (invite / "token").read_text()}
+        door = self.program.door(secure_server)
+
+        def start(address=door, **changes):
+            for name, value in (variables | changes).items():
+                monkeypatch.setenv(name, str(value))
+            return connect(address)
+
+        return start
