@@ -4,12 +4,15 @@ import signal
 import subprocess
 import sys
 import uuid
+from dataclasses import replace
+from itertools import count
 
 import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
 from qport.cli import main
+from qport.rpc.session import Session
 from support.harness import Server
 
 # The tests' servers are their own, whatever invite the shell has taken up.
@@ -29,6 +32,20 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def seeded_sessions(monkeypatch):
+    """Seed each session that the test does not, so that none passes or fails by luck."""
+    seeds, open_session = count(1), Session.__init__
+
+    def open_seeded(session, config, connection=None):
+        seed = next(seeds)
+        defaults = {"seed": seed} | config.defaults
+        open_session(session, replace(config, defaults=defaults), connection)
+        session.seed = seed if session.seed is None else session.seed
+
+    monkeypatch.setattr(Session, "__init__", open_seeded)
 
 
 @pytest.fixture(scope="session")

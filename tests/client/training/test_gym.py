@@ -75,7 +75,7 @@ def test_arguments_reach_the_environment_and_name_the_table(server, cli):
 
 
 def test_max_steps_can_lengthen_the_environments_own_limit(server, cli, table):
-    flags = ("--table", table, "--episodes", 2, "--max-steps", 230, "--json")
+    flags = ("--table", table, "--episodes", 2, "--max-steps", 230, "--bins", 1, "--json")
     assert cli("gym", "MountainCar-v0", *flags).json["median_steps"] == 230
 
 
