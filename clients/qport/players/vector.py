@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, repeat
+from itertools import accumulate, compress, repeat
 
 import numpy as np
 
@@ -41,17 +41,15 @@ class Group:
             setattr(self, name, rows_of(getattr(self, name), games))
 
     def transitions(self, entries: Entries) -> Transitions:
-        """Return the transitions that the next entries complete, in arrays of their own."""
-        games = np.flatnonzero(self.running)
-        before = (self.ids, self.observations, self.legal, self.actions)
-        return Transitions._make([*(rows_of(part, games) for part in before), entries.only(games)])
+        """Return the transitions that the next entries complete. Only running games have one."""
+        return Transitions(self.ids, self.observations, self.legal, self.actions, entries)
 
     def advance(self, entries: Entries, actions: Ints) -> Ints:
         """Take in accepted entries and their actions. Return the games that finished an episode."""
         self.observations, self.legal, self.actions = entries.observations, entries.legal, actions
         self.scores += entries.rewards
         self.steps += 1
-        starting = np.flatnonzero(~self.running)
+        starting = (~self.running).nonzero()
         self.scores[starting] = self.steps[starting] = 0
         ended = entries.terminated | entries.truncated
         if entries.abandoned is None:
@@ -59,7 +57,7 @@ class Group:
         else:
             self.running = ~(ended | entries.abandoned)
             ended &= ~entries.abandoned
-        return np.flatnonzero(ended)
+        return ended.nonzero()[0]
 
 
 class VectorPlayer(BasePlayer):
@@ -87,7 +85,7 @@ class VectorPlayer(BasePlayer):
             actions = self._answer()
             group, entries = self._sent.popleft()
             if self.recording:
-                self.recording.add(_one_by_one(group.transitions(entries)))
+                self.recording.add(compress(_one_by_one(group.transitions(entries)), group.running))
             return entries, group.advance(entries, actions)
 
     @abstractmethod

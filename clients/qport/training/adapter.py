@@ -69,10 +69,10 @@ class Adapter:
         return None if mask is None else self.actions.legal(mask).tolist()
 
     def entries(self, step: Step, figures: Collection[str]) -> Entries:
-        """Return a vector environment's step as columns."""
+        """Return a vector environment's step as columns, copied, since it may reuse its arrays."""
         observations, rewards, terminated, truncated, info = step
-        terminated, truncated = np.asarray(terminated, bool), np.asarray(truncated, bool)
-        abandoned = np.asarray(info["abandoned"], bool) if "abandoned" in info else None
+        terminated, truncated = np.array(terminated, bool), np.array(truncated, bool)
+        abandoned = np.array(info["abandoned"], bool) if "abandoned" in info else None
         if abandoned is not None and (abandoned & ~terminated & ~truncated).any():
             raise QportError(
                 'A game is "abandoned" but not truncated, so its vector environment would not '
@@ -86,7 +86,7 @@ class Adapter:
             if finished.any():
                 named = {name: _figure(name, info, finished) for name in figures if name in info}
         games = len(terminated)
-        rewards = np.asarray(rewards, float).reshape(games)
+        rewards = np.array(rewards, float).reshape(games)
         states, legal = self._states(observations, games), self._all_legal(observations, info)
         return Entries(states, rewards, terminated, truncated, abandoned, legal, named)
 
@@ -178,4 +178,4 @@ def _figure(name: str, info: dict[str, Any], finished: Bools) -> Floats:
             f'An episode ended with no "{name}" in its info, though another game gave one. '
             "In a vector environment, give each figure on every episode's last step."
         )
-    return np.asarray(info[name], float).reshape(len(finished))
+    return np.array(info[name], float).reshape(len(finished))

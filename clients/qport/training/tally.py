@@ -83,10 +83,11 @@ class Tally:
         self._score += float(scores.sum())
         self._recent.extend(scores[-100:].tolist())
         counts = np.bincount(steps)
-        for length in np.flatnonzero(counts).tolist():
+        for length in counts.nonzero()[0].tolist():
             self._lengths[length] += counts.item(length)
-        self._figure_sums.update({name: values.sum().item() for name, values in figures.items()})
-        self._figure_counts.update(dict.fromkeys(figures, len(scores)))
+        for name, values in figures.items():
+            self._figure_sums[name] += values.sum().item()
+            self._figure_counts[name] += len(scores)
 
     def merge(self, other: "Tally") -> None:
         """Add what another worker played."""

@@ -7,6 +7,7 @@ game that runs flat out waits for the server, and a real-time game only when the
 
 import secrets
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable
 from time import monotonic
 from typing import Any, Protocol
@@ -69,6 +70,8 @@ class Uploader:
         self._longest_lead = min(max(LONGEST_LEAD // width, LONGEST_VECTOR_LEAD), self._capacity)
         batch_steps = min(limits.ENTRIES, _BATCH_BYTES // step_bytes)
         self._batch = min(self._items(batch_steps), self._longest_lead)
+        # The batches that are sent and not yet answered: how many items, and in how many requests.
+        self._in_flight: deque[tuple[int, int]] = deque()
         self._circles = 0
         self._saved, self._counted_at = 0.0, monotonic()
         self._change = threading.Condition()
@@ -79,7 +82,7 @@ class Uploader:
         self._stream = Stream(session, pb.LearnResponse, lambda: opening)
         try:
             # The states come first, then changes to them, which need never end if others play too.
-            while self._exchange([]) and self._more:
+            while self._exchange() and self._more:
                 pass
         except BaseException:
             self._stream.close()
@@ -152,11 +155,11 @@ class Uploader:
         try:
             while not self._closing or self.queue:
                 if self.queue or self._more:
-                    self._exchange(self.queue[: self._batch])
+                    self._exchange()
                 with self._change:
                     awaited = self._awaited is not None and len(self.queue) > self._awaited
                     urgent = awaited or self._closing or self._more or len(self.queue) >= self._lead
-                    if not urgent:
+                    if not (urgent or self._in_flight):
                         self._change.wait(_ROUND_SECONDS)
         except Exception as error:
             with self._change:
@@ -167,18 +170,29 @@ class Uploader:
                 self._closed = True
                 self._change.notify_all()
 
-    def _exchange(self, items: list[Any]) -> bool:
-        """Return whether the last reply brought only new states."""
+    def _send(self, items: list[Any]) -> None:
+        before = self._stream.unanswered
         for request in self._serialize(items) if items else [b""]:
             self._stream.send(request)
-        while self._stream.unanswered:
+        self._in_flight.append((len(items), self._stream.unanswered - before))
+
+    def _exchange(self) -> bool:
+        """Have the oldest batch stored. Return whether its last reply brought only new states."""
+        if not self._in_flight:
+            self._send(self.queue[: self._batch])
+        items, requests = self._in_flight[0]
+        # If the server is the slower side, it should never wait for a batch to be packed.
+        if len(self.queue) >= items + self._batch:
+            self._send(self.queue[items : items + self._batch])
+        for _ in range(requests):
             reply = self._stream.receive()
             only_new = self._replica.apply(reply.policy)
+        self._in_flight.popleft()
         self._more = reply.policy.more
         share = self._items(reply.transitions * LEAD_SHARE)
         lead = self._longest_lead if self._evaluating else max(self._shortest_lead, share)
         with self._change:
-            del self.queue[: len(items)]
+            del self.queue[:items]
             self.room = self._lead = min(lead, self._longest_lead)
             self._circles = 0
             if self._awaited is not None and len(self.queue) <= self._awaited:

@@ -15,7 +15,7 @@ from qport.rpc.session import Session
 from qport.schema.observations import refused
 from qport.schema.steps import Entries, Transitions, joined
 from qport_api import checks
-from qport_api.columns import Bools, Ints
+from qport_api.columns import Bools, Floats, Ints
 from qport_api.features import NO_BIN
 
 
@@ -56,8 +56,10 @@ class LocalVectorPlayer(VectorPlayer):
         if entries.abandoned is not None:
             going_on &= ~entries.abandoned
         states = self._states(entries, going_on)
-        transitions = group.transitions(entries)
-        self._check(entries, going_on, transitions.outcomes)
+        # An entry that starts a game is no transition. It goes as the abandoning of no game, which
+        # the server passes over in less time than it takes to leave it out.
+        void = ~group.running if entries.abandoned is None else ~group.running | entries.abandoned
+        self._check(entries, going_on, void)
         replica, legal = self._replica, entries.legal
         if isinstance(replica, NetworkReplica):
             seen: Any = np.where(going_on[:, None], entries.observations, 0.0)
@@ -69,8 +71,9 @@ class LocalVectorPlayer(VectorPlayer):
         if self.session.config.evaluate:
             acting = going_on & ~entries.truncated
             self.unseen += int(np.count_nonzero(replica.unseen(seen) & acting))
-        if len(transitions.actions):
-            uploader.queue.append(transitions)
+        if np.count_nonzero(group.running):
+            transitions = group.transitions(entries._replace(abandoned=void))
+            uploader.queue.append(transitions._replace(game_ids=group.ids * group.running))
 
     def _answer(self) -> Ints:
         return self._answers.popleft()
@@ -92,16 +95,17 @@ class LocalVectorPlayer(VectorPlayer):
             np.maximum(bins, 0, out=bins)
         return bins
 
-    def _check(self, entries: Entries, going_on: Bools, outcomes: Entries) -> None:
+    def _check(self, entries: Entries, going_on: Bools, void: Bools) -> None:
         if entries.legal is not None and (going_on & ~entries.legal.any(axis=1)).any():
             raise refused(checks.no_legal_action())
-        counted = True if outcomes.abandoned is None else ~outcomes.abandoned
-        if not checks.in_range(_largest(outcomes.rewards, counted)):
-            raise refused(checks.bad_reward(_largest(outcomes.rewards, counted)))
-        if outcomes.figures:
-            finished = (outcomes.terminated | outcomes.truncated) & counted
-            figures = outcomes.figures.items()
-            self._reader.check_figures({name: _largest(of, finished) for name, of in figures})
+        # Leaving out the void entries is slow, and seldom matters.
+        suspect = not checks.in_range(_largest(entries.rewards))
+        if suspect and not checks.in_range(reward := _largest(entries.rewards[~void])):
+            raise refused(checks.bad_reward(reward))
+        if entries.figures:
+            finished = (entries.terminated | entries.truncated) & ~void
+            figures = entries.figures.items()
+            self._reader.check_figures({name: _largest(of[finished]) for name, of in figures})
 
     def _abandoning(self, game_ids: list[int]) -> Transitions:
         games, features = len(game_ids), len(self._reader.space.names)
@@ -112,9 +116,8 @@ class LocalVectorPlayer(VectorPlayer):
         return Transitions(np.array(game_ids, np.uint64), unread, None, actions, outcomes)
 
 
-def _largest(values: Any, counted: Bools | bool) -> float:
-    """Return the counted value that is furthest from 0, or NaN if there is one."""
-    values = values if counted is True else values[counted]
+def _largest(values: Floats) -> float:
+    """Return the value that is furthest from 0, or NaN if there is one."""
     return float(values[np.abs(values).argmax()]) if len(values) else 0.0
 
 

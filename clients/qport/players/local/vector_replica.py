@@ -40,8 +40,7 @@ class VectorReplica:
     def rows_of(self, states: Any) -> Ints:
         """`states` are games x features of bins, or an array of keys."""
         if self._dense is not None:
-            codes: Ints = states @ self._strides
-            return self._dense.take(codes)
+            return self._dense.take(self._codes(states))
         return np.fromiter(map(self._index.get, self._hashable(states), repeat(0)), np.int64)
 
     def unseen(self, rows: Ints) -> Bools:
@@ -56,15 +55,15 @@ class VectorReplica:
     ) -> Ints:
         """A game that is not going on gets any action, which spares it a draw among ties."""
         actions = self._greedy.take(rows)
-        exploring = rng.random(len(rows)) < self._epsilon
+        exploring = rng.random(len(rows), np.float32) < self._epsilon
         undecided = actions == _NO_ACTION
         if legal is None:
-            games = np.flatnonzero(exploring)
+            [games] = exploring.nonzero()
             actions[games] = rng.random(len(games)) * self._actions
             undecided[games] = False
         else:
             undecided |= exploring | ~legal[np.arange(len(rows)), actions]
-        if len(games := np.flatnonzero(undecided & going_on)):
+        if len(games := (undecided & going_on).nonzero()[0]):
             values = self._values[rows[games]]
             values[exploring[games]] = 0.0
             actions[games] = draw_from(values, rows_of(legal, games), self._softmax, rng)
@@ -92,7 +91,7 @@ class VectorReplica:
         self._greedy[rows] = np.where(decided, best.argmax(axis=1), _NO_ACTION)
         # Last, so that a game finds only rows that are filled.
         if self._dense is not None:
-            self._dense[states[new] @ self._strides] = rows[new]
+            self._dense[self._codes(states[new])] = rows[new]
         else:
             self._index.update(zip(self._hashable(states[new]), rows[new].tolist(), strict=True))
         return len(new) == count
@@ -105,6 +104,13 @@ class VectorReplica:
             self._greedy = np.resize(self._greedy, 2 * self._rows)
         return np.arange(first, self._rows)
 
+    def _codes(self, bins: Ints) -> Ints:
+        """numpy has no quick matrix product for whole numbers."""
+        codes = bins[:, 0]
+        for position in range(1, self._features):
+            codes = codes + self._strides[position] * bins[:, position]
+        return codes
+
     def _hashable(self, states: Any) -> Any:
         if self._features:
             states = states.astype(np.uint32, order="C").view(f"V{4 * self._features}").ravel()
@@ -113,7 +119,7 @@ class VectorReplica:
 
 def bins_of(observations: Any, space: StateSpace) -> Ints:
     """Return games x features of bins, with NO_BIN for a value that has none."""
-    bins = np.empty(observations.shape, np.int64)
+    bins = np.empty(observations.shape, np.int64, order="F")
     for position, feature in enumerate(space.features):
         values = observations[:, position]
         if feature.count:
@@ -124,7 +130,9 @@ def bins_of(observations: Any, space: StateSpace) -> Ints:
             first = space.first_edges[position]
             edges = space.edges[first : first + space.sizes[position] - 1]
             found, valid = np.searchsorted(edges, values, "right"), np.isfinite(values)
-        bins[:, position] = found if valid.all() else np.where(valid, found, NO_BIN)
+        bins[:, position] = (
+            found if np.count_nonzero(valid) == len(valid) else np.where(valid, found, NO_BIN)
+        )
     return bins
 
 
