@@ -167,11 +167,20 @@ class TabularLearner(Learner):
         if before.places is not None and after.places is not None:
             return before.places, after.places
         codes = self.codec.encode(after)
-        if before.places is not None:
-            after.places = self.add_states(codes, after.present)
-            return before.places, after.places
-        # Side by side, so that states are numbered as they were met, and a refusal adds none.
-        earlier = self.codec.encode(before)
+        if before.places is None:
+            earlier = self.codec.encode(before)
+            states, new = self.states.find(earlier, before.present)
+            if new:
+                return self._number_in_pairs((before, after), (earlier, codes))
+            before.places = states
+        after.places = self.add_states(codes, after.present)
+        return before.places, after.places
+
+    def _number_in_pairs(
+        self, observations: tuple[Observations, Observations], coded: tuple[Words, Words]
+    ) -> tuple[Ints, Ints]:
+        """Side by side, so that states are numbered as they were met, and a refusal adds none."""
+        (before, after), (earlier, codes) = observations, coded
         width = max(earlier.shape[1], codes.shape[1])
         pairs = np.zeros((len(codes), 2, width), np.uint64)
         pairs[:, 0, : earlier.shape[1]], pairs[:, 1, : codes.shape[1]] = earlier, codes

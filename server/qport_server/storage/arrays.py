@@ -16,8 +16,8 @@ Marks = NDArray[np.int32]
 Change = NDArray[np.uint32]
 _HEADER = 3
 _END = -1
-# SQLite refuses a value of a gigabyte, and copies each that it takes, so changes come in parts.
-PART_BYTES = 8 * 2**20
+# Changes come in parts that fit the processor's cache, since each is copied several times.
+PART_BYTES = 256 * 1024
 
 
 @inlined

@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Iterator
 
 import numpy as np
+import zstandard
 
 from qport_server.storage.arrays import (
     PART_BYTES,
@@ -33,6 +34,9 @@ _SLACK_BYTES = 512 * 1024
 # Counted for each change beside its bytes, so that tiny ones cannot pile up and slow a restart.
 _CHANGE_BYTES = 256
 _SPARE_WORDS = 256
+# From this size, compressing an entry takes less time than writing it. No array is as long as the
+# first word of a compressed one would say.
+_COMPRESSED_BYTES, _COMPRESSION_LEVEL = 32 * 1024, -5
 
 
 class ChangeLog:
@@ -44,6 +48,7 @@ class ChangeLog:
         self._next_id = 1
         self._cost = self._allowed_cost = 0
         self._usual_words = 0
+        self._compressor = zstandard.ZstdCompressor(_COMPRESSION_LEVEL)
         # The rest of a rewrite that is under way, and the first entry of the last one.
         self._rewrite: Iterator[tuple[str, Change]] | None = None
         self._rewrite_began = 0
@@ -77,7 +82,7 @@ class ChangeLog:
 
         Most commits are a single statement, which costs less than BEGIN and COMMIT.
         """
-        before = self.written_bytes
+        before = self._cost
         if too_long := self._cost > self._allowed_cost:
             _begin(connection)
         names, end = list[str](), 0
@@ -98,7 +103,7 @@ class ChangeLog:
         self._usual_words = end + end // 4
         self._insert(connection, names, words[:end])
         if too_long:
-            self._shorten(connection, arrays, max(_SLICE_BYTES, 3 * (self.written_bytes - before)))
+            self._shorten(connection, arrays, max(_SLICE_BYTES, 3 * (self._cost - before)))
 
     def _shorten(self, connection: sqlite3.Connection, arrays: TrackedArrays, budget: int) -> None:
         """Take a step of about this many bytes towards a shorter log."""
@@ -135,9 +140,11 @@ class ChangeLog:
 
     def _insert(self, connection: sqlite3.Connection, names: list[str], changes: Change) -> None:
         sheet, data = ",".join(names), changes.data
+        if changes.nbytes >= _COMPRESSED_BYTES:
+            data = memoryview(self._compressor.compress(data))
         entry = self._next_id, sheet, data, _checksum(sheet, data)
         connection.execute("INSERT INTO changes VALUES (?, ?, ?, ?)", entry)
-        self._count(self._next_id, len(names), data.nbytes)
+        self._count(self._next_id, len(names), changes.nbytes)
         self.written_bytes += data.nbytes
 
     def _count(self, entry: int, changes: int, size: int) -> None:
@@ -154,7 +161,8 @@ def checked_entries(connection: sqlite3.Connection) -> Iterator[tuple[int, list[
         typed = isinstance(sheet, str) and isinstance(data, bytes)
         if not typed or checksum != _checksum(sheet, data):
             raise DamagedFile(f"entry {entry} does not match its checksum")
-        yield entry, sheet.split(","), data
+        compressed = data.startswith(zstandard.FRAME_HEADER)
+        yield entry, sheet.split(","), zstandard.decompress(data) if compressed else data
 
 
 def _begin(connection: sqlite3.Connection) -> None:

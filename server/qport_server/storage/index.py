@@ -12,6 +12,7 @@ from qport_server.storage.arrays import TrackedArrays
 
 NONE = 0
 _MISSING = -1
+_LONG_STREAK = 3
 # 2**64 over the golden ratio, whose multiples spread evenly.
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 Slots = NDArray[np.int32]
@@ -37,7 +38,7 @@ class Index:
         """
         numbers = np.empty(len(names), np.int64)
         words, ends = self._words.rows, self._ends.rows
-        return numbers, _find(self._slots, words, ends, names, wanted, numbers)
+        return numbers, _find(self._slots, words, ends, self._ends.size, names, wanted, numbers)
 
     def add(self, names: Words, numbers: Ints, new: int) -> None:
         """Number the names that `find` marked as new, in place."""
@@ -88,29 +89,38 @@ def _slot(slots: Slots, words: Words, ends: Ints, name: Words, length: int) -> i
         code ^= code >> np.uint64(32)
     last = len(slots) - 1
     slot = int(np.int64((code * GOLDEN) >> np.uint64(32))) & last
-    while slots[slot] != NONE:
-        start = ends[slots[slot] - 1]
-        same = ends[slots[slot]] - start == length
-        position = 0
-        while same and position < length:
-            same = words[start + position] == name[position]
-            position += 1
-        if same:
-            break
+    while slots[slot] != NONE and not _is_named(words, ends, slots[slot], name, length):
         slot = (slot + 1) & last
     return slot
 
 
+@inlined
+def _is_named(words: Words, ends: Ints, number: int, name: Words, length: int) -> bool:
+    start, position = ends[number - 1], 0
+    same: bool = ends[number] - start == length
+    while same and position < length:
+        same = words[start + position] == name[position]
+        position += 1
+    return same
+
+
 @in_place
-def _find(slots: Slots, words: Words, ends: Ints, names: Words, wanted: Bools, found: Ints) -> int:
-    new = 0
+def _find(
+    slots: Slots, words: Words, ends: Ints, size: int, names: Words, wanted: Bools, found: Ints
+) -> int:
+    # Games tend to come in the order that they were numbered in, which then needs no hashing.
+    new = offset = streak = 0
     for entry in range(len(names)):
-        found[entry] = NONE
+        number = NONE
         if wanted[entry]:
-            found[entry] = slots[_slot(slots, words, ends, names[entry], _length(names, entry))]
-            if found[entry] == NONE:
-                found[entry] = _MISSING
-                new += 1
+            name, length, number = names[entry], _length(names, entry), entry + offset
+            likely = streak > _LONG_STREAK and number < size
+            if not (likely and _is_named(words, ends, number, name, length)):
+                number = slots[_slot(slots, words, ends, name, length)]
+                offset, streak = number - entry, (streak + 1) * (number == entry + offset)
+            if number == NONE:
+                number, new = _MISSING, new + 1
+        found[entry] = number
     return new
 
 
