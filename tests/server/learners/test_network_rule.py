@@ -45,18 +45,24 @@ def test_two_hot_keeps_the_mean_of_any_excess(excess):
     assert (1 - share) * SUPPORT[lower] + share * SUPPORT[upper] == pytest.approx(excess, abs=1e-9)
 
 
+def huber(misses, threshold):
+    sizes = np.abs(misses)
+    return np.where(sizes < threshold, sizes**2 / (2 * threshold), sizes - threshold / 2).sum()
+
+
 def test_the_gradient_matches_finite_differences():
-    random, steps, head = np.random.default_rng(1), 12, (3, 1 + len(SUPPORT))
+    random, steps, head = np.random.default_rng(1), 24, (3, 1 + len(SUPPORT) + 2)
     sizes = 5, 8, 8, head[0] * head[1]
     parameters, gradient = layers.Parameters(sizes), layers.Parameters(sizes)
     parameters.flat[:] = random.normal(0, 0.4, len(parameters.flat))
     inputs = random.normal(size=(steps, 5)).astype(np.float32)
     actions, returns = random.integers(2, size=steps), random.normal(0, 2, steps)
+    changes = random.normal(size=(steps, 2)).astype(np.float32)
 
     outputs, hidden = layers.forward(parameters, inputs)
     slopes, errors = np.zeros((steps, *head), np.float32), np.empty(steps)
     shaped = outputs.reshape(slopes.shape)
-    rule.loss_gradient(shaped, (actions, returns), (THRESHOLD, SUPPORT), slopes, errors)
+    rule.loss_gradient(shaped, (actions, returns, changes), (THRESHOLD, SUPPORT), slopes, errors)
     layers.backward(parameters, inputs, hidden, slopes=slopes.reshape(steps, -1), gradient=gradient)
 
     # The excess is a target, so it stays as it was while the parameters move.
@@ -73,10 +79,10 @@ def test_the_gradient_matches_finite_differences():
             signal = np.maximum(centred, 0) / np.sqrt(sums.var(axis=1, keepdims=True) + 1e-5)
         groups = sums.reshape(steps, *head)
         taken = groups[:, 0] + groups[range(steps), 1 + actions]
-        miss = np.abs(returns - taken[:, 0])
-        huber = np.where(miss < THRESHOLD, miss**2 / (2 * THRESHOLD), miss - THRESHOLD / 2)
-        log_chances = taken[:, 1:] - np.log(np.exp(taken[:, 1:]).sum(axis=1, keepdims=True))
-        return huber.sum() - (observed * log_chances).sum()
+        typical, logits, predicted = taken[:, 0], taken[:, 1:-2], taken[:, -2:]
+        log_chances = logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
+        value_loss = huber(returns - typical, THRESHOLD) - (observed * log_chances).sum()
+        return value_loss + 0.3 / 2**0.5 * huber(changes - predicted, 1)
 
     flat = parameters.flat.astype(float)
     nudges = 1e-6 * np.eye(len(flat))
@@ -101,7 +107,7 @@ def test_the_network_that_plays_has_the_values_of_the_one_that_trains(trained):
     inputs = network.inputs.encode(seen) * trainer.scaling.gains
     groups = layers.forward(trainer.online, inputs)[0].reshape(len(seen), 4, -1)
     outputs = groups[:, :1] + groups[:, 1:]
-    odds = np.exp(outputs[..., 1:])
+    odds = np.exp(outputs[..., 1 : 1 + len(network.support)])
     expected = outputs[..., 0] + odds @ network.support / odds.sum(axis=-1)
     assert network.values(seen) / network.unit == pytest.approx(expected, abs=1e-3)
 

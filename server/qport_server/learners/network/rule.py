@@ -6,6 +6,9 @@ A squared error would let one rare, huge reward drown all the small ones. So the
 `typical` learns from the part within a threshold, by the Huber loss. The excess is learned as a
 distribution over `support`, by cross-entropy. Both gradients are bounded, and since the excess
 keeps its mean, so does Q. All here is in the network's units.
+
+The network also predicts how each step changes the features. Nothing reads those predictions, but
+they teach the hidden layers how the game moves, even where rewards say little.
 """
 
 import math
@@ -19,8 +22,10 @@ from qport_api.policy import best_value
 
 # Where the outputs that all actions share stand, before each action's own (Wang et al., 2016).
 SHARED = 0
-# Among an action's outputs. The logits of the support follow it.
+# Among an action's outputs. The logits of the support follow it, and then the predicted changes.
 TYPICAL = 0
+# The weight of those predictions in the loss.
+_PREDICTING = 0.3
 # Below this, an exponential would soon be a denormal number, which is slow.
 _LEAST_LOGIT = -25.0
 
@@ -53,17 +58,18 @@ def lambda_returns(
 @in_place
 def loss_gradient(
     outputs: Floats32,
-    targets: tuple[Ints, Floats],
+    targets: tuple[Ints, Floats, Floats32],
     scales: tuple[float, Floats],
     gradient: Floats32,
     errors: Floats,
 ) -> None:
     """Write the loss's gradient into zeros, and each step's TD error into `errors`.
 
-    `outputs` and `gradient` are steps x (1 + actions) x (1 + support).
+    `outputs` and `gradient` are steps x (1 + actions) x (1 + support + predicted features).
     """
-    actions, returns = targets
+    actions, returns, changes = targets
     threshold, support = scales
+    first_change, predicting = 1 + len(support), _PREDICTING / math.sqrt(max(changes.shape[1], 1))
     for step in range(len(actions)):
         shared, own = outputs[step, SHARED], outputs[step, 1 + actions[step]]
         slope = gradient[step, SHARED]
@@ -71,10 +77,13 @@ def loss_gradient(
         usual = min(max(error, -threshold), threshold)
         slope[TYPICAL] = -usual / threshold
         # The gradient of a cross-entropy is the predicted chances less the observed ones.
-        _softmax(shared[1:], own[1:], slope[1:])
+        _softmax(shared[1:], own[1:], slope[1:first_change])
         lower, upper, share = two_hot(error - usual, support)
         slope[1 + lower] -= 1 - share
         slope[1 + upper] -= share
+        for output in range(first_change, len(slope)):
+            miss = shared[output] + own[output] - changes[step, output - first_change]
+            slope[output] = predicting * min(max(miss, -1.0), 1.0)
         for output in range(len(slope)):
             gradient[step, 1 + actions[step], output] = slope[output]
 

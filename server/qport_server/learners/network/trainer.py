@@ -20,6 +20,9 @@ from qport_server.learners.rng import LEARNING
 HIDDEN = (64, 64)
 # The support has this many sizes of surprise on each side of zero.
 _SIZES = 4
+_VALUE_OUTPUTS = 2 + 2 * _SIZES
+# The changes of the first features are predicted, as many as fit in this many outputs.
+_MOST_PREDICTIONS = 128
 _BATCH, _UPDATES_A_ROUND = 128, 4
 # How far the target network moves in a round.
 _TARGET_RATE = 0.4
@@ -27,8 +30,9 @@ _TARGET_RATE = 0.4
 _AVERAGED_SHARE, _MOST_AVERAGED_ROUNDS = 0.04, 250
 # An error is a surprise from this many times the median one.
 _SURPRISING = 4
-# The L1 penalty on the first layer, which lets it ignore inputs that do not matter.
-_SPARSITY = 0.03
+# The L1 penalty on the first layer, which lets it ignore inputs that do not matter. It
+# fades after this many rounds, when there are steps enough to tell faint effects from none.
+_SPARSITY, _SPARSE_ROUNDS = 0.03, 5_000
 # The trace fades over this many mean TD errors of gap to the best action.
 _TOLERATED_GAP = 3.0
 _STATISTICS_RATE = 0.02
@@ -37,6 +41,7 @@ _LONGEST_BETWEEN_FITS = 512
 _LARGEST_WEIGHT = 1e15
 # Rewards below this count as none, since dividing by them could overflow.
 _LEAST_REWARD = 1e-150
+_LEAST_CHANGE = np.float32(1e-6)
 
 
 @dataclass
@@ -68,7 +73,8 @@ class Trainer:
     def __init__(self, spec: OpenTableRequest, replay: ReplayBuffer) -> None:
         self._replay, self._settings = replay, spec.settings
         self.scaling, self.progress = Scaling(spec.features), Progress()
-        self._head = (1 + len(spec.actions), 2 + 2 * _SIZES)
+        self._predicted = min(len(spec.features), _MOST_PREDICTIONS // (1 + len(spec.actions)))
+        self._head = (1 + len(spec.actions), _VALUE_OUTPUTS + self._predicted)
         sizes = len(self.scaling.gains), *HIDDEN, math.prod(self._head)
         self.online, self.target, self.average, self._gradient = (
             Parameters(sizes) for _ in range(4)
@@ -95,14 +101,14 @@ class Trainer:
         if progress.rounds >= progress.next_fit:
             self._fit_scales(oldest, end)
         random = self._random(1 + int(progress.rounds))
-        inputs, actions, returns = self._draw_targets(oldest, end, random)
+        inputs, actions, returns, changes = self._draw_targets(oldest, end, random)
         errors = np.empty(len(returns))
         for update in range(_UPDATES_A_ROUND):
             batch = slice(update * _BATCH, (update + 1) * _BATCH)
             outputs, hidden = forward(self.online, inputs[batch])
             slopes = np.zeros((_BATCH, *self._head), np.float32)
             scales = progress.threshold / progress.unit, self._support
-            targets = actions[batch], returns[batch]
+            targets = actions[batch], returns[batch], changes[batch]
             loss_gradient(outputs.reshape(slopes.shape), targets, scales, slopes, errors[batch])
             flat = slopes.reshape(outputs.shape)
             backward(self.online, inputs[batch], hidden, slopes=flat, gradient=self._gradient)
@@ -111,8 +117,9 @@ class Trainer:
                 self.online.flat, self._gradient.flat, rate=learning_rate, number=number
             )
         first, penalty = self.online.layers[0].weights, _SPARSITY * learning_rate * _UPDATES_A_ROUND
-        first -= first.clip(-penalty, penalty)
         progress.rounds += 1
+        penalty *= min(1, _SPARSE_ROUNDS / progress.rounds) ** 2
+        first -= first.clip(-penalty, penalty)
         self.target.move_towards(self.online, _TARGET_RATE)
         averaged = min(_AVERAGED_SHARE * progress.rounds, _MOST_AVERAGED_ROUNDS)
         self.average.move_towards(self.online, 1 / max(averaged, 1))
@@ -165,11 +172,12 @@ class Trainer:
             weights[:] = random.normal(size=weights.shape) / math.sqrt(len(weights))
         first.weights[:] *= 0.7
         first.biases[:] = random.normal(0, 0.6, len(first.biases))
-        last.biases.reshape(self._head)[SHARED, 1:] = -2 * np.abs(np.arange(-_SIZES, _SIZES + 1))
+        logits = last.biases.reshape(self._head)[SHARED, 1:_VALUE_OUTPUTS]
+        logits[:] = -2 * np.abs(np.arange(-_SIZES, _SIZES + 1))
         self.target.flat[:] = self.average.flat[:] = self.online.flat
 
     def _with_shared(self, outputs: Floats32) -> Floats32:
-        groups = outputs.reshape(-1, *self._head)
+        groups = outputs.reshape(-1, *self._head)[..., :_VALUE_OUTPUTS]
         folded: Floats32 = groups[:, 1:] + groups[:, SHARED, None]
         return folded.reshape(*outputs.shape[:-1], -1)
 
@@ -211,8 +219,8 @@ class Trainer:
 
     def _draw_targets(
         self, oldest: int, end: int, random: np.random.Generator
-    ) -> tuple[Floats32, NDArray[np.int64], Floats]:
-        """Return the inputs, actions and returns of a round's steps, shuffled."""
+    ) -> tuple[Floats32, NDArray[np.int64], Floats, Floats32]:
+        """Return the inputs, actions, returns and changes of a round's steps, shuffled."""
         replay, progress, settings = self._replay, self.progress, self._settings
         steps = _BATCH * _UPDATES_A_ROUND
         rows, starts = replay.sample(oldest, end, steps=steps, seed=int(random.integers(2**63)))
@@ -229,7 +237,10 @@ class Trainer:
             returns,
         )
         order = random.permutation(steps)
-        return inputs[starts[order]] * self.scaling.gains, actions[order], returns[order]
+        starts = starts[order]
+        changes = np.diff(inputs[:, : self._predicted], axis=0)[starts]
+        changes /= np.abs(changes).mean(axis=0) + _LEAST_CHANGE
+        return inputs[starts] * self.scaling.gains, actions[order], returns[order], changes
 
     def _track(self, errors: Floats, returns: Floats) -> None:
         progress = self.progress
