@@ -1,4 +1,4 @@
-"""Six small action games of different kinds, which report raw numbers as an engine would.
+"""Seven small action games of different kinds, which report raw numbers as an engine would.
 
 Each can also report what a careful author would make of those for a table: distances in place of
 positions, with bins whose edges come from the game's own rules.
@@ -269,3 +269,29 @@ class Crossing(ActionGame):
 
     def _new_car(self) -> tuple[float, float]:
         return self.random.uniform(20, 50), self.random.uniform(2, 5)
+
+
+class Diver(ActionGame):
+    """A rare, huge penalty that comes late: a pearl earns 1, and running out of air costs 200."""
+
+    actions = 3
+    bins: ClassVar = {"pearl": [-1.5, 1.5], "spare_air": [0, 1, 2, 3, 4, 6, 10], "depth": [0.1, 10]}
+
+    def start(self) -> None:
+        self.depth, self.air, self.pearl = 0.0, 30.0, self.random.uniform(4, 24)
+
+    def play(self, action: int) -> tuple[float, bool]:
+        reward = 0.0
+        if action < 2:
+            self.depth = clamp(self.depth + 4 * action - 2, 0, 26)
+        elif abs(self.depth - self.pearl) < 1.5:
+            reward, self.pearl = 1.0, self.random.uniform(4, 24)
+        self.air = self.air - self.random.uniform(0.7, 1.3) if self.depth else 30.0
+        return (-200.0, True) if self.air <= 0 else (reward, False)
+
+    def raw(self) -> Numbers:
+        return self.depth, self.air, self.pearl
+
+    def for_bins(self) -> Numbers:
+        """The air that would be left after swimming straight up."""
+        return self.pearl - self.depth, self.air - self.depth / 2, self.depth

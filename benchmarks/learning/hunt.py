@@ -31,17 +31,21 @@ Script = Callable[[Records, Bools, np.random.Generator], Ints]
 
 
 class Training(NamedTuple):
-    """With no `fights`, the hunter's default steps. With them, one at a time, as in Minecraft."""
+    """Where it gives no steps or games, the hunter's own are used."""
 
     hunter: str
+    games: int | None = None
+    steps: int | None = None
     fights: int | None = None
 
 
 TRAININGS = {
     "six-state": Training("six-state"),
     "expert": Training("expert"),
-    "raw-40": Training("raw", fights=40),
+    # One at a time, as in Minecraft.
+    "raw-40": Training("raw", games=1, fights=40),
     "raw": Training("raw"),
+    "raw-long": Training("raw", games=256, steps=10_000_000),
 }
 
 
@@ -82,12 +86,11 @@ def scripted(script: Script, monster: Monster) -> Summary:
 
 def learned(server: str, monster: Monster, training: Training, seed: int) -> tuple[int, Summary]:
     """Train as `qport arena` does. Give the steps that it took, and the evaluation."""
-    game = arena_game(monster, load_hunter(training.hunter, monster.name))
+    hunter = load_hunter(training.hunter, monster.name)
+    game = arena_game(monster, replace(hunter, steps=training.steps or hunter.steps))
     config = config_for(game, GameOptions(server=server, fresh=True, settings=Settings(seed=seed)))
-    if training.fights:
-        replace(game, games=1).play(config, trained := Tally(training.fights))
-    else:
-        game.play(config, trained := Tally(steps=game.steps))
+    trained = Tally(training.fights) if training.fights else Tally(steps=game.steps)
+    replace(game, games=training.games or game.games).play(config, trained)
     replace(game, games=1000).play(replace(config, evaluate=True), judged := Tally(FIGHTS))
     return trained.steps, judged.summary()
 

@@ -53,17 +53,19 @@ def flappy_bird() -> Env:
     return TimeLimit(env, 1_000)
 
 
-# The learner was tuned on the marks and on the first four of these.
+# The learner was tuned on the marks and on the first five of these.
 GAMES: dict[str, Callable[..., Env]] = {
     "flier": action_games.Flier,
     "chase": action_games.Chase,
     "miner": action_games.Miner,
+    "crossing": action_games.Crossing,
     "breakout": partial(minatar, "breakout"),
     "vault": action_games.Vault,
     "mortar": action_games.Mortar,
-    "crossing": action_games.Crossing,
+    "diver": action_games.Diver,
     "flappy-bird": flappy_bird,
     "space-invaders": partial(minatar, "space_invaders"),
+    "asterix": partial(minatar, "asterix"),
 }
 
 
@@ -172,13 +174,15 @@ peer_seeds_option = click.option("--peer-seeds", default=1, help="Runs of Stable
 @click.argument("names", nargs=-1, type=click.Choice(list(MARKS)))
 @seeds_option
 @peer_seeds_option
+@click.option("--first-seed", default=0)
 @click.option("--budgets", default=5, help="How many times its budget to play each game for.")
-def marks(names: Sequence[str], seeds: int, peer_seeds: int, budgets: int) -> None:
+def marks(names: Sequence[str], seeds: int, first_seed: int, peer_seeds: int, budgets: int) -> None:
+    own_seeds = range(first_seed, first_seed + seeds)
     with new_server() as server:
         for name in names or MARKS:
             if not available(name, partial(gymnasium.make, name)):
                 continue
-            if runs := [to_the_mark(name, seed, server, budgets) for seed in range(seeds)]:
+            if runs := [to_the_mark(name, seed, server, budgets) for seed in own_seeds]:
                 report_runs(name, "network", runs)
                 scores = zip(*(run.scores for run in runs), strict=True)
                 for times, each in zip((1, 5), scores, strict=False):

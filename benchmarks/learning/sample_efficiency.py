@@ -145,11 +145,15 @@ def _steps(steps: float) -> str:
 
 @click.command(help=__doc__)
 @click.option("--seeds", default=7, show_default=True, type=click.IntRange(1))
-def main(seeds: int) -> None:
+@click.option("--task", "only", type=click.Choice([task.name for task in TASKS]), help="Just this.")
+def main(seeds: int, only: str | None) -> None:
     click.echo("| task | Q-learning | tuned | planner | budget | gap at the budget | at 10x |")
     click.echo("|---" * 7 + "|")
     with private_server() as server:
-        results = [measure(task, server, range(seeds)) for task in TASKS]
+        tasks = [task for task in TASKS if only in (None, task.name)]
+        results = [measure(task, server, range(seeds)) for task in tasks]
+        if only:
+            return
         results += [measure(task, server, range(seeds, 2 * seeds)) for task in OTHER_TASKS]
     plain, tuned, met = zip(*results, strict=True)
     over_plain, over_tuned = (geometric_mean(gains[: len(TASKS)]) for gains in (plain, tuned))

@@ -15,6 +15,7 @@ class Cooling:
     # Each goes from its first value to its last, over this share of the steps.
     learning_rate: tuple[float, float] = (0.1, 0.003)
     epsilon: tuple[float, float] = (0.1, 0.003)
+    network_rate: tuple[float, float] | None = None
     share: float = 0.9
     trace_decay: float | None = 0.7
 
@@ -27,4 +28,7 @@ class Cooling:
         )
         if self.trace_decay is not None:
             settings["trace_decay"] = self.trace_decay
-        return dict.fromkeys(_COOLED_LEARNERS, settings)
+        defaults = dict.fromkeys(_COOLED_LEARNERS, settings)
+        if self.network_rate:
+            defaults["network"] = Settings(learning_rate=Schedule(*self.network_rate, length))
+        return defaults

@@ -150,7 +150,8 @@ def _raw(monster: str) -> Hunter:
         reward=recipe.reward,
         attack="charged",
         steps=recipe.steps,
-        discount=0.99,
+        discount=recipe.discount,
+        cooling=recipe.cooling,
         learner="network",
     )
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qport.hunt.cooling import Cooling
 from qport.hunt.facts import HIGH_WALL, LOW_WALL
 from qport.hunt.records import Records
 from qport.hunt.view import Tell
@@ -24,14 +25,16 @@ _LIMITS = {
     "since_swing": 10,
     "since_tell": 90,
     "since_weak": 90,
+    "dealt": 400,
+    "lost": 25,
 }
-_WALL_LIMIT = 6
+_WALL_LIMIT, _NEAR_LIMIT = 6, 11
 # Angles go in as a cosine and a sine, which do not jump. Each has the degrees of its full circle.
-_PERIODS = {"corner": 90, "inward": 360}
-_COUNTS = {"staring": 2, "tell": len(Tell)}
+_PERIODS = {"corner": 90, "inward": 360, "bearing": 360}
+_COUNTS = {"staring": 2, "tell": len(Tell), "in_reach": 2}
 
 FEATURES: Features = {
-    **dict.fromkeys([*_LIMITS, "wall"], float),
+    **dict.fromkeys([*_LIMITS, "wall", "near"], float),
     **{f"{name}_{part}": float for name in _PERIODS for part in ("cos", "sin")},
     **_COUNTS,
 }
@@ -42,7 +45,7 @@ def observe(views: Records) -> Floats:
     columns = [views[name].clip(-limit, limit) for name, limit in _LIMITS.items()]
     x, z = views["x"], views["z"]
     walls = np.minimum(np.minimum(x, z) - LOW_WALL, HIGH_WALL - np.maximum(x, z))
-    columns.append(np.minimum(walls, _WALL_LIMIT))
+    columns += [np.minimum(walls, _WALL_LIMIT), np.minimum(views["distance"], _NEAR_LIMIT)]
     for name, period in _PERIODS.items():
         angle = views[name] * (2 * np.pi / period)
         columns += [np.cos(angle), np.sin(angle)]
@@ -51,7 +54,7 @@ def observe(views: Records) -> Floats:
 
 
 class Recipe(NamedTuple):
-    """The reward against one monster, and the steps to train for. 100 points of damage earn 1."""
+    """The reward against one monster, and how to train. 100 points of damage earn 1."""
 
     # What a decision costs, and a point of life.
     time_cost: float
@@ -59,6 +62,8 @@ class Recipe(NamedTuple):
     # What a decision costs for each block by which the hunter is in the monster's lane, or too
     # near its hitbox. Wounds are too rare to teach this within a few thousand steps.
     risk_cost: float
+    discount: float
+    cooling: Cooling
     steps: int
 
     def reward(self, views: Records) -> Floats:
@@ -70,6 +75,16 @@ class Recipe(NamedTuple):
 
 # The costs about cancel what good play earns, so no value depends on how near the kill is.
 RECIPES = {
-    "barroth": Recipe(time_cost=1, life_cost=1, risk_cost=0.7, steps=10_000),
-    "tigrex": Recipe(time_cost=0, life_cost=1, risk_cost=0, steps=300_000),
+    "barroth": Recipe(
+        time_cost=1, life_cost=1, risk_cost=0.7, discount=0.95, cooling=Cooling(), steps=10_000
+    ),
+    "tigrex": Recipe(
+        time_cost=0,
+        life_cost=1.5,
+        risk_cost=0,
+        discount=0.99,
+        # Its fights are mostly luck, which only small steps average out.
+        cooling=Cooling(network_rate=(0.0015, 0.00002), share=1),
+        steps=300_000,
+    ),
 }
