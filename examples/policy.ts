@@ -18,6 +18,7 @@ type Network = {
 };
 
 const VERSIONS = [1, 2];
+const NETWORK_VERSION = 2;
 
 /** Takes the parsed JSON of an export. It, and each function that it returns, may throw RangeError. */
 export function loadPolicy(file: PolicyFile) {
@@ -27,7 +28,9 @@ export function loadPolicy(file: PolicyFile) {
   if (!VERSIONS.includes(file.version)) {
     throw new RangeError(`The policy has version ${file.version}. Use a newer qport's reader.`);
   }
-  const { features, actions, softmax, network, states = [] } = file;
+  check(file);
+  const { features, actions, softmax, states = [] } = file;
+  const network = file.version === NETWORK_VERSION ? file.network : undefined;
   const table = new Map(states.map(({ state, values }) => [String(state), values]));
 
   function stateOf(seen: Observation): number[] | string {
@@ -64,6 +67,53 @@ export function loadPolicy(file: PolicyFile) {
     return actions[drawn < 0 ? chances.indexOf(Math.max(...chances)) : drawn];
   }
   return { actions, stateOf, values, probabilities, act };
+}
+
+/** Finds what an edit may have broken, so that playing cannot fail. */
+function check({ version, features, actions, softmax, states, network }: PolicyFile): void {
+  const isFeature = ({ name, count = 1, bins = { edges: [] } }: Feature) =>
+    isText(name) && Number.isInteger(count) && all(bins?.edges, Number.isFinite);
+  need("actions", all(actions, isText) && actions.length > 0);
+  need("features", all(features, isFeature));
+  need("softmax", softmax === undefined || typeof softmax === "boolean");
+  const isState = (state: number[] | string) =>
+    features.length > 0 ? all(state as number[], Number.isInteger, features.length) : isText(state);
+  const rows = states === undefined && version === NETWORK_VERSION ? [] : states;
+  need("states", all(rows, (row) => isState(row.state)));
+  need("values", all(rows, (row) => all(row.values, Number.isFinite, actions.length)));
+  if (version === NETWORK_VERSION) checkNetwork(Object(network), features.length, actions.length);
+}
+
+function checkNetwork(network: Network, features: number, actions: number): void {
+  const { inputs, layers, support, unit } = network;
+  const isKnown = (at: number) => Number.isInteger(at) && at >= 0 && at < features;
+  const fits32Bits = (x: number) => Number.isFinite(x) && Number.isFinite(Math.fround(x));
+  const isInput = ({ feature, minus = feature, equals, offset, scale }: Network["inputs"][0]) =>
+    [feature, minus].every(isKnown) &&
+    (equals === undefined ? [offset, scale] : [equals]).every(Number.isFinite);
+  need("network", all(inputs, isInput) && all(layers, Boolean) && layers.length > 0);
+  let width = inputs.length;
+  for (const { weights, biases } of layers) {
+    need("biases", all(biases, fits32Bits) && biases.length > 0);
+    need("weights", all(weights, (row) => all(row, fits32Bits, biases.length), width));
+    width = biases.length;
+  }
+  need("support", all(support, fits32Bits) && support.length > 0);
+  need("actions", width === actions * (1 + support.length));
+  need("unit", Number.isFinite(unit) && unit > 0);
+}
+
+function need(part: string, holds: boolean): void {
+  if (!holds) throw new RangeError(`The policy is damaged at "${part}". Export it again.`);
+}
+
+/** Whether this is a list, of that length if one is given, whose items all pass. */
+function all<T>(list: T[] | undefined, passes: (item: T) => boolean, length = list?.length) {
+  return Array.isArray(list) && list.length === length && list.every((x) => x != null && passes(x));
+}
+
+function isText(value: unknown): boolean {
+  return typeof value === "string";
 }
 
 function numberOf({ name, count }: Feature, seen: Observation): number {

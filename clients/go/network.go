@@ -1,6 +1,7 @@
 package qport
 
 import (
+	"errors"
 	"math"
 	"slices"
 )
@@ -9,22 +10,51 @@ import (
 type network struct {
 	Inputs []networkInput
 	Layers []struct {
-		Weights [][]float64 // inputs x outputs
-		Biases  []float64
+		Weights []numbers // inputs x outputs
+		Biases  numbers
 	}
-	Support []float64
+	Support numbers
 	Unit    float64
 }
 
+// networkInput has nil for what the file leaves out.
 type networkInput struct {
-	Feature       int
-	Minus         *int
-	Equals        *float64
-	Offset, Scale float64
+	Feature, Minus        *int
+	Equals, Offset, Scale *float64
+}
+
+func (n *network) check(features, actions int) error {
+	known := func(feature *int) bool { return feature != nil && *feature >= 0 && *feature < features }
+	for _, input := range n.Inputs {
+		scaled := input.Offset != nil && input.Scale != nil
+		if !known(input.Feature) || (input.Minus != nil && !known(input.Minus)) || (input.Equals == nil && !scaled) {
+			return errors.New("an input lacks its feature, offset or scale")
+		}
+	}
+	width := len(n.Inputs)
+	for _, layer := range n.Layers {
+		misfit := func(row numbers) bool { return len(row) != len(layer.Biases) || !row.fit32Bits() }
+		if len(layer.Weights) != width || misfit(layer.Biases) || slices.ContainsFunc(layer.Weights, misfit) {
+			return errors.New("a layer has the wrong shape, or a number that is too large")
+		}
+		width = len(layer.Biases)
+	}
+	if len(n.Layers) == 0 || !n.Support.fit32Bits() || width != actions*(1+len(n.Support)) {
+		return errors.New("its last layer does not fit its actions and support")
+	}
+	if n.Unit <= 0 {
+		return errors.New("its unit must be above 0")
+	}
+	return nil
+}
+
+// fit32Bits reports whether there are some numbers, and a 32-bit float holds each.
+func (n numbers) fit32Bits() bool {
+	return len(n) > 0 && max(slices.Max(n), -slices.Min(n)) <= math.MaxFloat32
 }
 
 func (input networkInput) read(features []float64) float64 {
-	x := features[input.Feature]
+	x := features[*input.Feature]
 	switch {
 	case input.Equals != nil && x == *input.Equals:
 		return 1
@@ -33,7 +63,7 @@ func (input networkInput) read(features []float64) float64 {
 	case input.Minus != nil:
 		x -= features[*input.Minus]
 	}
-	scaled := max(-1e30, min((x-input.Offset)*input.Scale, 1e30))
+	scaled := max(-1e30, min((x-*input.Offset)*(*input.Scale), 1e30))
 	return scaled / (1 + math.Abs(scaled))
 }
 

@@ -3,6 +3,7 @@ package qport
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -20,7 +21,6 @@ type Policy struct {
 }
 
 type policyFile struct {
-	Format   string
 	Version  int
 	Features []policyFeature
 	Actions  []string
@@ -28,28 +28,71 @@ type policyFile struct {
 	Network  *network
 	States   []struct {
 		State  any // A key, or a bin for each feature.
-		Values []float64
+		Values numbers
 	}
 }
 
 type policyFeature struct {
 	Name  string
 	Count float64
-	Bins  struct{ Edges []float64 }
+	Bins  struct{ Edges numbers }
 }
 
-const newestPolicy = 2
+// numbers refuses null, which encoding/json would read as 0.
+type numbers []float64
+
+func (n *numbers) UnmarshalJSON(data []byte) error {
+	if bytes.Contains(data, []byte("null")) {
+		return errors.New("null is not a number")
+	}
+	return json.Unmarshal(data, (*[]float64)(n))
+}
+
+// check finds what an edit may have broken, so that playing cannot fail.
+func (f *policyFile) check() error {
+	switch {
+	case len(f.Actions) == 0 || slices.Contains(f.Actions, ""):
+		return errors.New("it needs a list of actions")
+	case f.Features == nil || slices.ContainsFunc(f.Features, func(one policyFeature) bool { return one.Name == "" }):
+		return errors.New("it needs a list of features, each with a name")
+	case f.Version == networkVersion && f.Network != nil:
+		return f.Network.check(len(f.Features), len(f.Actions))
+	case f.Version == networkVersion || f.States == nil:
+		return errors.New("it lacks its network or its states")
+	}
+	for _, row := range f.States {
+		_, keyed := row.State.(string)
+		bins, _ := row.State.([]any)
+		if keyed != (len(f.Features) == 0) || len(bins) != len(f.Features) || len(row.Values) != len(f.Actions) {
+			return errors.New("a state does not fit its features and actions")
+		}
+	}
+	return nil
+}
+
+const networkVersion, newestPolicy = 2, 2
 
 // LoadPolicy reads the bytes of an export, from os.ReadFile or go:embed.
 func LoadPolicy(data []byte) (*Policy, error) {
-	var file policyFile
-	err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), &file)
+	data = bytes.TrimPrefix(data, []byte("\uFEFF"))
+	// Read apart, since damage elsewhere stops the decoder.
+	var head struct {
+		Format  string
+		Version int
+	}
+	_ = json.Unmarshal(data, &head)
 	switch {
-	case file.Format != "qport-policy" && file.Format != "qport-table":
+	case head.Format != "qport-policy" && head.Format != "qport-table":
 		return nil, badRequest("this is not a policy. Pass the whole of the JSON that `qport export` wrote")
-	case file.Version < 1 || file.Version > newestPolicy:
-		return nil, badRequest("the policy has version %d. Use a newer qport's client", file.Version)
-	case err != nil:
+	case head.Version < 1 || head.Version > newestPolicy:
+		return nil, badRequest("the policy has version %d. Use a newer qport's client", head.Version)
+	}
+	var file policyFile
+	err := json.Unmarshal(data, &file)
+	if err == nil {
+		err = file.check()
+	}
+	if err != nil {
 		return nil, badRequest("the policy is damaged. Write it again with `qport export` (%v)", err)
 	}
 	table := make(map[string][]float64, len(file.States))
@@ -135,7 +178,7 @@ func (p *Policy) see(step Step) (seen, error) {
 
 // values returns a new slice, which the caller may change.
 func (p *Policy) values(row seen) []float64 {
-	if p.file.Network != nil {
+	if p.file.Version == networkVersion {
 		return p.file.Network.values(row.features)
 	}
 	state, bins := row.key, make([]float64, len(row.features))

@@ -3,20 +3,24 @@ import type { OpenTableRequest, OpenTableResponse } from "./gen/messages/qport/v
 import { WebRequest, WebResponse } from "./gen/messages/qport/v1/web.js";
 import type { ConnectionOptions, Transport } from "./transport.js";
 
+// A proxy may put a path of its own before /v1.
+const ADDRESS = /^((wss?):\/\/([\w.-]+|\[[\da-f:.]+\])(?::\d+)?)((?:\/.*)?\/v1)?\/?$/i;
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
 // Browsers log each failed attempt, and slow down a page that makes many.
 const RETRY_MILLISECONDS = 500;
+const SHORTEST_ATTEMPT_MILLISECONDS = 1000;
+const LONGEST_ATTEMPT_MILLISECONDS = 30_000;
 
 /** The transport of browsers. Each call has a socket of its own. */
 export function connect(options: ConnectionOptions): Transport {
-  const { server = "ws://127.0.0.1:8052/v1", patience = Infinity } = options;
+  const server = doorOf(options.server ?? "ws://127.0.0.1:8052/v1");
+  const { patience = Infinity } = options;
   const token = options.token?.trim();
-  checkAddress(server);
   let socket: WebSocket | undefined;
   let closed = false;
 
   function dial(answered: (reply: WebResponse) => void, ended: (why: QportError) => void) {
-    const own = new WebSocket(server);
+    const own = openSocket(server);
     let early: Uint8Array<ArrayBuffer>[] | undefined = [];
     let refusal: QportError | undefined;
     socket = own;
@@ -50,14 +54,18 @@ export function connect(options: ConnectionOptions): Transport {
     };
   }
 
-  function tryOpenTable(openTable: OpenTableRequest): Promise<OpenTableResponse> {
-    return new Promise((resolve, reject) => {
+  function tryOpenTable(openTable: OpenTableRequest, milliseconds: number) {
+    return new Promise<OpenTableResponse>((resolve, reject) => {
       const call = dial((reply) => {
         call.finish();
         resolve(reply.openTable as OpenTableResponse);
       }, reject);
       call.send({ openTable });
-      setTimeout(call.finish, 30_000);
+      setTimeout(() => {
+        call.finish();
+        // A server that hangs would not answer the closing either.
+        reject(outage("it did not reply"));
+      }, milliseconds);
     });
   }
 
@@ -68,13 +76,14 @@ export function connect(options: ConnectionOptions): Transport {
     async openTable(request) {
       const deadline = Date.now() + patience * 1000;
       for (let attempt = 0; ; attempt++) {
+        const left = Math.max(deadline - Date.now(), SHORTEST_ATTEMPT_MILLISECONDS);
         try {
-          return await tryOpenTable(request);
+          return await tryOpenTable(request, Math.min(left, LONGEST_ATTEMPT_MILLISECONDS));
         } catch (thrown) {
           const { code, reason } = thrown as QportError;
           const silent = reason === "REASON_UNSPECIFIED";
           if (closed || code !== Code.UNAVAILABLE) throw thrown;
-          if (Date.now() > deadline) throw silent ? outage(absent(server)) : thrown;
+          if (Date.now() >= deadline) throw silent ? outage(absent(server)) : thrown;
           if (silent && attempt === 0) console.warn(`qport is waiting: ${absent(server)}`);
         }
       }
@@ -90,13 +99,23 @@ export function connect(options: ConnectionOptions): Transport {
   };
 }
 
-function checkAddress(server: string): void {
-  const [, scheme, host] = /^(wss?):\/\/([\w.-]+|\[[\da-f:.]+\])(:\d+)?\//i.exec(server) ?? [];
+/** Checks the address, and adds /v1 if it has no path. */
+function doorOf(server: string): string {
+  const [, origin, scheme, host, path = "/v1"] = ADDRESS.exec(server) ?? [];
   if (!host) {
     throw new QportError(`in a browser the server must be ws://HOST:PORT/v1, not "${server}".`);
   }
   if (scheme.toLowerCase() === "ws" && !LOOPBACK.test(host.toLowerCase())) {
     throw new QportError(`${host} is not a loopback address, so it takes TLS: write wss://.`);
+  }
+  return origin + path;
+}
+
+function openSocket(server: string): WebSocket {
+  try {
+    return new WebSocket(server);
+  } catch (error) {
+    throw new QportError(`the browser cannot use the address ${server}. (${error})`);
   }
 }
 

@@ -75,6 +75,7 @@ class Engine(Playing, Outages, StartsFirst, Frames, Queues, Policies):
         for client, words in [
             (invited(anywhere, QPORT_CA=""), "takes TLS, but QPORT_CA is not set"),
             (invited("a b"), "such as ws://127.0.0.1:8052/v1"),
+            (invited("127.0.0.1:99999"), "such as ws://127.0.0.1:8052/v1"),
             (invited(QPORT_CA=__file__), f"Cannot read a PEM certificate from {__file__}"),
         ]:
             assert words in client.refusal(open_table(table)).message
@@ -113,6 +114,10 @@ class Engine(Playing, Outages, StartsFirst, Frames, Queues, Policies):
 class TestGodot(Engine):
     program = Program(godot_script("driver"), web=True)
     engine = "Godot"
+
+    def test_an_address_that_the_engine_refuses_is_not_tried_again(self, connect):
+        failure = connect("127.0.0.1:0").refusal(open_table("t", patience=10))
+        assert "cannot use the address ws://127.0.0.1:0/v1" in failure.message
 
 
 @pytest.mark.usefixtures("csharp_program")

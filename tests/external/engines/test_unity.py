@@ -56,18 +56,44 @@ def test_a_refused_step_restarts_only_its_own_episode_and_is_logged_once(scene):
     assert "REASON_BAD_REWARD" in logged
 
 
-def test_the_game_may_start_first_and_says_what_it_waits_for(start_server, monkeypatch):
-    server = start_server()
-    server.stop()
-    monkeypatch.setenv("QPORT_SERVER", f"ws://{server.web_address}/v1")
-    command = [*RUNTIMES["mono"], "late", "t"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as game:
-        assert "Start one with qport-server" in game.stdout.readline()
-        server.start()
-        game.stdout.read()
-    assert game.returncode == 0
+def test_a_characters_exception_is_logged_and_stops_only_its_own_agent(scene):
+    acted, log = scene("throws")
+    assert acted == [0, 0, 0, 3]
+    assert re.findall(r"a slip in (\w+)", "\n".join(log)) == ["BeginEpisode", "Observe", "Act"]
+
+
+def test_agents_share_a_client_only_if_all_their_options_agree(scene, server, table):
+    assert scene("sharing") == (None, [])
+    assert sorted(len(played.steps) for played in server.runs(table)) == [1, 1, 1, 1, 2]
+
+
+@pytest.fixture
+def before_the_server(start_server, monkeypatch):
+    """Run a scene whose server starts only once the game has paused, and return that server."""
+
+    def play(name):
+        server = start_server()
+        server.stop()
+        monkeypatch.setenv("QPORT_SERVER", f"ws://{server.web_address}/v1")
+        command = [*RUNTIMES["mono"], name, "t"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as game:
+            assert "Start one with qport-server" in game.stdout.readline()
+            server.start()
+            game.stdout.read()
+        assert game.returncode == 0
+        return server
+
+    return play
+
+
+def test_the_game_may_start_first_and_says_what_it_waits_for(before_the_server):
+    server = before_the_server("late")
     assert server.runs("t")[0].abandoned[0]
     assert server.summary("t").transitions > 0
+
+
+def test_an_ending_teaches_nothing_about_an_action_that_came_too_late(before_the_server):
+    assert before_the_server("overrun").summary("t").transitions == 0
 
 
 def test_shipped_agents_share_out_their_decisions_over_the_ticks(scene, cli, table, tmp_path):

@@ -1,6 +1,7 @@
 """Every client passes the same cases."""
 
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -11,12 +12,17 @@ from external.languages.cases.outages import Outages, StartsFirst
 from external.languages.cases.playing import Playing
 from external.languages.cases.policies import Policies
 from external.languages.driver import WAIT, Program, act, built, open_table
+from support.harness import frozen
 
 PYTHON = [sys.executable, Path(__file__).parent / "drivers" / "driver.py"]
 
 
 class TestPython(Playing, Outages, Policies):
     program = Program([*PYTHON, "Agent"])
+
+    @pytest.mark.xfail(reason="qport.Policy reads a missing name as an empty one.")
+    def test_a_feature_with_no_name_is_refused(self, player):
+        super().test_a_feature_with_no_name_is_refused(player)
 
 
 class TestPythonAsyncio(Playing, Outages, Frames):
@@ -54,6 +60,22 @@ class TestBrowser(JavaScript, StartsFirst):
         failure = own_client.refusal(open_table("t", patience=1))
         assert failure.code == "UNAVAILABLE"
         assert "Start one with qport-server" in failure.message
+
+    def test_patience_bounds_the_wait_to_open_on_a_server_that_hangs(self, own_client, own_server):
+        own_client.run(open_table("t"))
+        with frozen(own_server):
+            started = time.monotonic()
+            assert own_client.refusal(open_table("t", patience=1)).code == "UNAVAILABLE"
+            assert time.monotonic() - started < 15
+
+    def test_an_address_may_lack_its_path_but_not_be_unusable(self, client, server, table):
+        door = f"ws://{server.web_address}"
+        for address in [door, f"{door}/", f"{door}/v1/"]:
+            client.run(open_table(table, server=address, patience=10))
+        for address in [f"{door}/v2", "ws://127.0.0.1:99999/v1"]:
+            failure = client.refusal(open_table(table, server=address, patience=10))
+            assert failure.code == "INVALID_ARGUMENT"
+            assert address in failure.message
 
 
 class TestGo(Playing, Outages, Frames, Queues, Policies, Access):

@@ -176,7 +176,8 @@ namespace Qport
 
         void Finish(Action send)
         {
-            if (Steps > 0 && client != null) Guard(send);
+            // A game may run a few more ticks before it pauses, with an action that it was never given.
+            if (Steps > 0 && client != null && scheduler.LateServer == null) Guard(send);
             Abandon();
         }
 

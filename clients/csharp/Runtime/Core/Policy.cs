@@ -9,7 +9,7 @@ namespace Qport
     /// <summary>Plays a file from <c>qport export</c>, with no server. Use it from one thread.</summary>
     public sealed class Policy
     {
-        const int NewestVersion = 2;
+        const int NetworkVersion = 2, NewestVersion = 2;
 
         readonly Schema schema;
         readonly IModel model;
@@ -35,7 +35,7 @@ namespace Qport
                     file["features"].Items.Select(FeatureOf), file["actions"].Items.Select(action => action.Text));
                 if (schema.Actions.Length == 0) throw new FormatException("it has no actions");
                 softmax = file.Has("softmax") && file["softmax"].Flag;
-                model = file.Has("network") ? new Network(file["network"], schema) : (IModel)new Table(file, schema);
+                model = version == NetworkVersion ? new Network(file["network"], schema) : (IModel)new Table(file, schema);
             }
             catch (FormatException error)
             {

@@ -10,7 +10,7 @@ namespace Qport
     public sealed class Scheduler : IDisposable
     {
         readonly List<Agent> agents = new List<Agent>();
-        readonly Dictionary<string, Client> clients = new Dictionary<string, Client>();
+        readonly Dictionary<object, Client> clients = new Dictionary<object, Client>();
         readonly Dictionary<string, Policy> policies = new Dictionary<string, Policy>();
         readonly HashSet<string> reported = new HashSet<string>();
         readonly Action<QportException> report;
@@ -40,10 +40,10 @@ namespace Qport
             tick++;
             agents.RemoveAll(agent => agent.Stopped);
             // By index, because a character may spawn another.
-            for (int place = 0; place < agents.Count; place++) agents[place].Tick(tick);
+            for (int place = 0; place < agents.Count; place++) Run(agents[place], (agent, now) => agent.Tick(now));
             LateServer = Collect(limit);
             if (LateServer != null) return;
-            for (int place = 0; place < agents.Count; place++) agents[place].TakeAnswer();
+            for (int place = 0; place < agents.Count; place++) Run(agents[place], (agent, _) => agent.TakeAnswer());
         }
 
         /// <summary>Call this each frame while the server is late.</summary>
@@ -62,11 +62,12 @@ namespace Qport
             clients.Clear();
         }
 
-        /// <summary>Agents that describe a table in the same way share a client.</summary>
+        /// <summary>Agents that describe a table and its server in the same way share a client.</summary>
         internal Client ClientFor(string table, Options options)
         {
             var opening = new Opening(table, options, new Schema(options.Features, options.Actions));
-            string key = $"{options.Server} {Convert.ToBase64String(opening.Request(mustExist: false).ToArray())}";
+            string request = Convert.ToBase64String(opening.Request(mustExist: false).ToArray());
+            var key = (request, options.Server, options.Token, options.Ca, options.Label, options.Patience);
             return clients.TryGetValue(key, out var client) ? client : clients[key] = new Client(table, options);
         }
 
@@ -90,6 +91,20 @@ namespace Qport
             }
             foreach (var client in clients.Values) Guard(() => client.Wait(TimeSpan.Zero));
             return null;
+        }
+
+        /// <summary>A fault in one character's own code must not cost the others their tick.</summary>
+        void Run(Agent agent, Action<Agent, long> step)
+        {
+            try
+            {
+                step(agent, tick);
+            }
+            catch (Exception error)
+            {
+                agent.Leave();
+                Report(QportException.WithCode("UNKNOWN", $"An agent of table \"{agent.Table}\" has stopped: {error}"));
+            }
         }
 
         void Guard(Action step)

@@ -8,6 +8,8 @@ const Schema := preload("schema.gd")
 const Table := preload("local/table.gd")
 
 const NEWEST_VERSION := 2
+const _NETWORK_VERSION := 2
+const _DAMAGED := "is damaged: its parts do not fit. Export it again."
 
 ## Why loading failed, or else why the latest call did. Null if all is well.
 var error: QportError
@@ -35,10 +37,10 @@ static func from_file(path: String) -> QportPolicy:
 ## [param source] names the text in errors.
 func _init(text: String, source := "The policy") -> void:
 	var fault := _load(ExactJson.parse(text))
-	if fault:
-		_model = null
+	# A script error ends _load with no fault, so go by the model.
+	if not _model:
 		actions = []
-		error = QportError.new("%s %s" % [source, fault])
+		error = QportError.new("%s %s" % [source, fault if fault else _DAMAGED])
 
 
 ## Returns a best legal action, or where the learned policy is random, a draw from it.
@@ -89,7 +91,7 @@ func _see(observation: Variant, legal: Variant) -> Schema.Seen:
 	return seen
 
 
-## Returns what is wrong with the file, or "".
+## Sets the model, or returns what is wrong with the file.
 func _load(file: Variant) -> String:
 	if file is not Dictionary or file.get("format") not in ["qport-policy", "qport-table"]:
 		return "is not a whole JSON file from `qport export`. Export it again."
@@ -99,19 +101,35 @@ func _load(file: Variant) -> String:
 			"has version %s, but this add-on reads up to version %d. Update addons/qport."
 			% [str(version).trim_suffix(".0"), NEWEST_VERSION]
 		)
-	if file.get("actions") is not Array or file.get("features") is not Array or not file.actions:
-		return "lacks its features or its actions. Export it again."
+	if not ExactJson.is_list_of(TYPE_STRING, file.get("actions")) or not file.actions:
+		return "lacks its actions. Export it again."
+	if not ExactJson.is_list_of(TYPE_DICTIONARY, file.get("features")):
+		return "lacks its features. Export it again."
 	var kinds := {}
 	for feature: Dictionary in file.features:
-		if "bins" in feature:
-			kinds[feature.name] = ExactJson.numbers(feature.bins.edges)
-		else:
-			kinds[feature.name] = int(feature.count) if "count" in feature else Schema.REAL
+		var kind: Variant = _kind_of(feature)
+		if kind == null or feature.get("name") is not String:
+			return _DAMAGED
+		kinds[feature.name] = kind
+	if file.get("softmax", false) is not bool:
+		return _DAMAGED
 	actions = file.actions
 	_schema = Schema.new(kinds, actions)
 	_softmax = file.get("softmax", false)
-	_model = (Network if file.get("network") is Dictionary else Table).new(file, _schema)
-	return "" if _model.is_whole else "is damaged: its numbers do not fit. Export it again."
+	var model: RefCounted = (Network if version == _NETWORK_VERSION else Table).new(file, _schema)
+	if not model.is_whole:
+		return _DAMAGED
+	_model = model
+	return ""
+
+
+## Returns null if the feature is damaged.
+func _kind_of(feature: Dictionary) -> Variant:
+	if feature.get("bins") is Dictionary and ExactJson.are_numbers(feature.bins.get("edges")):
+		return ExactJson.numbers(feature.bins.edges)
+	if feature.get("count") is float:
+		return int(feature.count)
+	return null if "bins" in feature or "count" in feature else Schema.REAL
 
 
 ## With no server to check the observation, these are its rules.

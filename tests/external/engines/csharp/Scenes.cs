@@ -12,7 +12,7 @@ static class Scenes
     public static object Run(string scene, string[] arguments)
     {
         // A slow machine must not make the server late, which would start the episodes again.
-        QportRunner.BlockLimit = scene == "late" ? TimeSpan.FromSeconds(1) : TimeSpan.MaxValue;
+        QportRunner.BlockLimit = scene is "late" or "overrun" ? TimeSpan.FromSeconds(1) : TimeSpan.MaxValue;
         string table = arguments[0];
         var policy = arguments.Length > 1 && File.Exists(arguments[1]) ? new TextAsset(File.ReadAllText(arguments[1])) : null;
         T Spawn<T>() where T : QportAgent
@@ -29,6 +29,9 @@ static class Scenes
             "comings" => Comings(Spawn<Counter>),
             "replays" => Replays(Spawn<Counter>),
             "mistake" => Mistake(Spawn<Counter>),
+            "overrun" => Overrun(Spawn<Counter>),
+            "throws" => Throws(Spawn<Counter>),
+            "sharing" => Sharing(Spawn<Counter>),
             _ => Crowd(Spawn<Sensor>, int.Parse(arguments[2]), int.Parse(arguments[3])),
         };
         Loop.Stop();
@@ -87,6 +90,41 @@ static class Scenes
         return new[] { fine.Acted, faulty.Begun };
     }
 
+    /// <summary>Unity finishes a frame's ticks before it pauses, so an episode may end while the server is late.</summary>
+    static object Overrun(Func<Counter> spawn)
+    {
+        var counter = spawn();
+        Loop.Run(2);
+        counter.EndEpisode();
+        while (counter.Acted < 1) Loop.Run(1);
+        return counter.Begun;
+    }
+
+    static object Throws(Func<Counter> spawn)
+    {
+        var counters = new[] { "BeginEpisode", "Observe", "Act", null }.Select(method =>
+        {
+            var counter = spawn();
+            counter.ThrowsIn = method;
+            return counter;
+        }).ToList();
+        Loop.Run(4);
+        return counters.Select(counter => counter.Acted);
+    }
+
+    /// <summary>Two agents with the same options, and four that each differ in one.</summary>
+    static object Sharing(Func<Counter> spawn)
+    {
+        spawn();
+        spawn();
+        spawn().Change = options => options.Token = "other";
+        spawn().Change = options => options.Ca = " ";
+        spawn().Change = options => options.Label = "other";
+        spawn().Change = options => options.Patience = TimeSpan.FromHours(1);
+        Loop.Run(3);
+        return null;
+    }
+
     /// <summary>The CPU time of a tick, and the most decisions in one.</summary>
     static object Crowd(Func<Sensor> spawn, int agents, int ticks)
     {
@@ -108,26 +146,45 @@ static class Scenes
     {
         public int Begun, Acted;
         public double Pay = 1;
+        public string ThrowsIn;
+        public Action<Options> Change;
         int cell = -1;
 
         public Counter() => decideEvery = 1;
 
         public override string[] Actions => new[] { "left", "right" };
-        public override void Configure(Options options) => options.Features.Add(Feature.Counted("cell", 9));
-        public override void Observe(Observation seen) => seen.Add("cell", cell);
         public override IEnumerable<string> LegalActions() => new[] { "right" };
+
+        public override void Configure(Options options)
+        {
+            options.Features.Add(Feature.Counted("cell", 9));
+            Change?.Invoke(options);
+        }
 
         public override void BeginEpisode()
         {
+            Enter(nameof(BeginEpisode));
             Begun++;
             cell = 0;
         }
 
+        public override void Observe(Observation seen)
+        {
+            Enter(nameof(Observe));
+            seen.Add("cell", cell);
+        }
+
         public override void Act(string action)
         {
+            Enter(nameof(Act));
             Acted++;
             cell++;
             Reward += Pay;
+        }
+
+        void Enter(string method)
+        {
+            if (method == ThrowsIn) throw new InvalidOperationException($"a slip in {method}");
         }
     }
 

@@ -11,6 +11,36 @@ from support.playing import ACTIONS, FEATURES, MASKS, observations, play
 
 DRAWS = 200
 
+HEAD = """{"format": "qport-policy", "table": "t", "actions": ["a", "b"], "softmax": false,
+"features": [{"name": "x", "bins": {"edges": [0.5]}}, {"name": "c", "count": 2}], """
+TABLE = HEAD + '"version": 1, "states": [{"state": [1, 1], "values": [3, 4]}]}'
+NETWORK = (
+    HEAD
+    + """"version": 2, "network": {"support": [-1, 1], "unit": 1,
+"inputs": [{"feature": 0, "offset": 0, "scale": 1}, {"feature": 1, "equals": 1}],
+"layers": [{"weights": [[7, 2], [3, 4]], "biases": [0, 0]},
+{"weights": [[1, 0, 0, 2, 0, 0], [1, 0, 0, 2, 0, 0]], "biases": [0, 0, 0, 0, 0, 0]}]}}"""
+)
+# Each is a file, a piece of it, and what may take that piece's place.
+DAMAGE = [
+    (TABLE, '["a", "b"]', ["[]", "null", '["a", null]']),
+    (TABLE, "false", ['"false"']),
+    (TABLE, '{"name": "c", "count": 2}', ['"c"', "null"]),
+    (TABLE, "[0.5]", ["[null]"]),
+    (TABLE, '"version": 1', ['"version": 2']),
+    (TABLE, '"states"', ['"other"']),
+    (TABLE, "[1, 1]", ["[1]", '"key"']),
+    (TABLE, "[3, 4]", ["[3]", "[3, null]", "[3, 1e999]", "null"]),
+    (NETWORK, '["a", "b"]', ['["a"]', '["a", "b", "c"]']),
+    (NETWORK, '"feature": 0', ['"feature": 2', '"feature": 0, "minus": 2', '"other": 0']),
+    (NETWORK, '"scale": 1', ['"other": 1', '"scale": null']),
+    (NETWORK, '{"feature": 1, "equals": 1}', ["null"]),
+    (NETWORK, '"layers"', ['"other"']),
+    (NETWORK, "[7, 2], ", ["", "null, ", "[7], ", "[null, 2], ", '["x", 2], ', "[1e39, 2], "]),
+    (NETWORK, "[-1, 1]", ["[]", "null"]),
+    (NETWORK, '"unit": 1', ['"other": 1', '"unit": 0', '"unit": null', '"unit": 1e99999999999']),
+]
+
 
 class Policies(Cases):
     """For a client that plays an exported policy."""
@@ -59,7 +89,7 @@ class Policies(Cases):
         assert {"equals", "minus"} <= set().union(*policy["network"]["inputs"])
         assert any(sample["values"][0] for sample in policy["samples"])
 
-        player.run(load(text))
+        player.run(load(export()), load(text))
         for sample in policy["samples"]:
             answer = check(player, sample["observation"], sample["legal"], sample["probabilities"])
             assert answer["values"] == pytest.approx(sample["values"], abs=policy["tolerance"])
@@ -82,6 +112,20 @@ class Policies(Cases):
         policy = json.loads(export("--policy"))
         assert "99" in player.refusal(load(json.dumps(policy | {"version": 99}))).message
         assert "qport export" in player.refusal(load('{"name": "my-game", "version": 1}')).message
+
+    def test_a_damaged_file_is_refused_when_it_is_loaded(self, capfd, player):
+        for whole, piece, replacements in DAMAGE:
+            assert player.run(load(whole), choose({"x": 1, "c": 1}))["actions"] == ["b"]
+            for replacement in replacements:
+                player.send(load(whole.replace(piece, replacement)))
+                [result] = player.results()
+                assert "export" in result.get("error", "").lower(), (piece, replacement)
+        # Godot prints a script's error, and carries on.
+        assert "ERROR" not in capfd.readouterr().err
+
+    def test_a_feature_with_no_name_is_refused(self, player):
+        nameless = TABLE.replace('"name": "c", ', "")
+        assert "export" in player.refusal(load(nameless)).message.lower()
 
 
 def server_policy(server, table, seen, legal):

@@ -33,7 +33,7 @@ export function driverOf(qport: typeof Qport, server?: string) {
 
   async function open({ table, discount, features, ...options }: any) {
     for (const name in features) if (features[name] === "real") features[name] = Number;
-    agent = await qport.Agent.open(table, { ...options, features, server, settings: { discount } });
+    agent = await qport.Agent.open(table, { server, ...options, features, settings: { discount } });
     return { created: agent.created, transitions: agent.transitions };
   }
 

@@ -60,7 +60,7 @@ namespace Qport.Local
                 while (at < text.Length && "0123456789.-+eE".IndexOf(text[at]) >= 0) at++;
                 bool parsed = double.TryParse(
                     text.Substring(start, at - start), NumberStyles.Float, CultureInfo.InvariantCulture, out double number);
-                return parsed ? new Json(number) : throw Unexpected();
+                return parsed && double.IsFinite(number) ? new Json(number) : throw Unexpected();
             }
 
             List<Json> RestOfList(int depth)

@@ -23,10 +23,11 @@ namespace Qport.Local
             read = new double[inputs.Length];
             int width = inputs.Length;
             layers = network["layers"].Items.Select(layer => new Layer(layer, ref width)).ToArray();
-            support = network["support"].Numbers;
+            support = Floats(network["support"]);
             unit = network["unit"].Number;
+            if (unit <= 0) throw new FormatException("its unit must be above 0");
             actions = schema.Actions.Length;
-            if (layers.Length == 0 || support.Length == 0 || width != actions * (1 + support.Length))
+            if (layers.Length == 0 || width != actions * (1 + support.Length))
                 throw new FormatException("its last layer does not fit its actions");
         }
 
@@ -42,6 +43,13 @@ namespace Qport.Local
                 values[action] = unit * (outputs[start] + MeanSurprise(outputs, start + 1));
             }
             return values;
+        }
+
+        static double[] Floats(Json list)
+        {
+            double[] numbers = list.Numbers;
+            if (numbers.Length > 0 && numbers.All(number => float.IsFinite((float)number))) return numbers;
+            throw new FormatException("a list of its network is empty, or has a number that is too large");
         }
 
         /// <summary>RMS normalisation, then ReLU, in place.</summary>
@@ -107,8 +115,8 @@ namespace Qport.Local
             /// <param name="width">The width of the layer before, and then this one's.</param>
             public Layer(Json layer, ref int width)
             {
-                weights = layer["weights"].Items.Select(row => row.Numbers).ToArray();
-                biases = layer["biases"].Numbers;
+                weights = layer["weights"].Items.Select(Floats).ToArray();
+                biases = Floats(layer["biases"]);
                 sums = new double[biases.Length];
                 if (weights.Length != width || weights.Any(row => row.Length != biases.Length))
                     throw new FormatException("its layers do not fit together");

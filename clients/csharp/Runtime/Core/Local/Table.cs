@@ -27,6 +27,8 @@ namespace Qport.Local
             {
                 double[] values = row["values"].Numbers;
                 if (values.Length != schema.Actions.Length) throw new FormatException("a state lacks a value for each action");
+                if (!Keyed && row["state"].Items.Count != schema.Features.Length)
+                    throw new FormatException("a state lacks a bin for each feature");
                 rows[Keyed ? row["state"].Text : string.Join(",", row["state"].Numbers.Select(bin => (long)bin))] = values;
             }
         }

@@ -10,12 +10,30 @@ const _LONG_NUMBER := r'"(?:[^"\\]++|\\.)*+"(*SKIP)(*FAIL)|-?(?:[\d.]++[eE][-+]?
 const _EXACT_POWER := 22
 const _SPLITTER := float((1 << 27) + 1)
 
+## A longer exponent fits no float, and would take [method number] hours.
+static var _number_text := RegEx.create_from_string(r"^-?[\d.]+([eE][-+]?\d{1,3})?$")
+
 
 ## Returns null if the text is not JSON.
 static func parse(text: String) -> Variant:
 	var json := JSON.new()
 	var quoted := RegEx.create_from_string(_LONG_NUMBER).sub(text, '"$0"', true)
 	return json.data if json.parse(quoted) == OK else null
+
+
+## Whether this is a parsed number whose size is below the limit.
+static func is_number(value: Variant, limit := INF) -> bool:
+	if value is String and _number_text.search(value):
+		value = value.to_float()
+	return value is float and absf(value) < limit
+
+
+static func are_numbers(values: Variant, limit := INF) -> bool:
+	return values is Array and values.all(is_number.bind(limit))
+
+
+static func is_list_of(type: Variant.Type, values: Variant) -> bool:
+	return values is Array and values.all(func(item: Variant) -> bool: return typeof(item) == type)
 
 
 static func numbers(values: Array) -> PackedFloat64Array:

@@ -9,6 +9,7 @@ const Schema := preload("../schema.gd")
 
 const _NORM_FLOOR := 1e-5
 const _LARGEST_INPUT := 1e30
+const _LARGEST_FLOAT32 := 3.4028235e38
 
 var is_whole := false
 
@@ -23,16 +24,25 @@ var _action_count: int
 class NetworkInput:
 	var feature: int
 	var minus: int
-	var equals: int
+	## NAN for an input that is scaled.
+	var equals: float
 	var offset: float
 	var scale: float
 
 	func _init(fields: Dictionary) -> void:
-		feature = fields.get("feature", -1)
+		feature = fields.feature
 		minus = fields.get("minus", -1)
-		equals = fields.get("equals", -1)
-		offset = ExactJson.number(fields.get("offset", 0.0))
-		scale = ExactJson.number(fields.get("scale", 1.0))
+		equals = ExactJson.number(fields.get("equals", NAN))
+		if is_nan(equals):
+			offset = ExactJson.number(fields.offset)
+			scale = ExactJson.number(fields.scale)
+
+	static func fits(fields: Dictionary, features: int) -> bool:
+		for place: Variant in [fields.get("feature"), fields.get("minus", 0.0)]:
+			if place is not float or place < 0 or place >= features:
+				return false
+		var needed := ["equals"] if "equals" in fields else ["offset", "scale"]
+		return needed.all(func(name: String) -> bool: return ExactJson.is_number(fields.get(name)))
 
 
 class Layer:
@@ -75,25 +85,33 @@ class Layer:
 
 
 func _init(file: Dictionary, schema: Schema) -> void:
-	var network: Dictionary = file.network
-	_support = ExactJson.numbers(network.get("support", []))
-	_unit = ExactJson.number(network.get("unit", 0.0))
+	var network: Dictionary = file.network if file.get("network") is Dictionary else {}
+	if not (
+		ExactJson.is_list_of(TYPE_DICTIONARY, network.get("inputs"))
+		and ExactJson.is_list_of(TYPE_DICTIONARY, network.get("layers"))
+		and ExactJson.is_number(network.get("unit"))
+		and _fit_32_bits(network.get("support"))
+	):
+		return
+	_support = ExactJson.numbers(network.support)
+	_unit = ExactJson.number(network.unit)
 	_action_count = schema.actions.size()
-	for fields: Dictionary in network.get("inputs", []):
-		var input := NetworkInput.new(fields)
-		if input.feature < 0 or maxi(input.feature, input.minus) >= schema.features.size():
+	for fields: Dictionary in network.inputs:
+		if not NetworkInput.fits(fields, schema.features.size()):
 			return
-		_inputs.append(input)
+		_inputs.append(NetworkInput.new(fields))
 	var width := _inputs.size()
-	for fields: Dictionary in network.get("layers", []):
-		var weights: Array = fields.get("weights", [])
-		var biases: Array = fields.get("biases", [])
-		var fits := func(row: Array) -> bool: return row.size() == biases.size()
-		if weights.size() != width or not weights.all(fits):
+	for fields: Dictionary in network.layers:
+		var weights: Variant = fields.get("weights")
+		var biases: Variant = fields.get("biases")
+		if weights is not Array or weights.size() != width or not _fit_32_bits(biases):
 			return
+		for row: Variant in weights:
+			if not _fit_32_bits(row) or row.size() != biases.size():
+				return
 		_layers.append(Layer.new(weights, biases))
 		width = biases.size()
-	is_whole = _layers and _support and _unit > 0 and width == _action_count * (1 + _support.size())
+	is_whole = _layers and _unit > 0 and width == _action_count * (1 + _support.size())
 
 
 func values(seen: Schema.Seen) -> PackedFloat64Array:
@@ -111,11 +129,15 @@ func values(seen: Schema.Seen) -> PackedFloat64Array:
 	return rated
 
 
+func _fit_32_bits(numbers: Variant) -> bool:
+	return ExactJson.are_numbers(numbers, _LARGEST_FLOAT32) and not numbers.is_empty()
+
+
 func _read(features: PackedFloat64Array) -> PackedFloat32Array:
 	var numbers := PackedFloat32Array()
 	for input in _inputs:
 		var value := features[input.feature]
-		if input.equals >= 0:
+		if not is_nan(input.equals):
 			numbers.append(1.0 if value == input.equals else 0.0)
 			continue
 		if input.minus >= 0:

@@ -16,10 +16,11 @@ func _init(file: Dictionary, schema: Schema) -> void:
 	_kinds = schema.features.values()
 	_unseen.resize(schema.actions.size())
 	_unseen.fill(0.0)
-	if file.get("states") is not Array:
+	if Schema.REAL in _kinds or not ExactJson.is_list_of(TYPE_DICTIONARY, file.get("states")):
 		return
 	for row: Dictionary in file.states:
-		if "state" not in row or row.get("values", []).size() != _unseen.size():
+		var named := _fits(row.get("state"), _kinds.size()) if _kinds else row.get("state") is String
+		if not named or not _fits(row.get("values"), _unseen.size()):
 			return
 		_rows[PackedInt64Array(row.state) if _kinds else row.state] = row["values"]
 	is_whole = true
@@ -32,3 +33,7 @@ func values(seen: Schema.Seen) -> PackedFloat64Array:
 		var value := seen.values[place]
 		bins.append(int(value) if kind is int else kind.bsearch(value, false))
 	return ExactJson.numbers(_rows.get(bins if _kinds else seen.key, _unseen))
+
+
+func _fits(numbers: Variant, count: int) -> bool:
+	return ExactJson.are_numbers(numbers) and numbers.size() == count

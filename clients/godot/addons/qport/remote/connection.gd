@@ -5,6 +5,7 @@ const Wire := preload("wire.gd")
 
 const DEFAULT_SERVER := "ws://127.0.0.1:8052/v1"
 const _RETRY_MSEC := 100
+const _HIGHEST_PORT := 65535
 const _ADDRESS := "^(wss?)://([\\w.-]+|\\[[\\da-f:.]+\\]):(\\d+)(/v1)?/?$"
 ## Room for every call in flight to be refused.
 const _INBOUND_BYTES := 1 << 22
@@ -63,7 +64,7 @@ func _init(server: String, token: String, ca: String) -> void:
 	_token = _or_variable(token, "QPORT_TOKEN")
 	var address := server.to_lower() if server else DEFAULT_SERVER
 	var parts := RegEx.create_from_string(_ADDRESS).search(address)
-	if not parts:
+	if not parts or parts.get_string(3).to_float() > _HIGHEST_PORT:
 		error = QportError.new(
 			'The server is "%s", but Godot needs the address of its WebSocket door, such as %s.'
 			% [server, DEFAULT_SERVER]
@@ -88,7 +89,10 @@ func poll() -> void:
 	if not _socket:
 		if Time.get_ticks_msec() < _retry_at:
 			return
-		_connect()
+		# Any other failure leaves the socket closed, and may pass.
+		if _connect() == ERR_INVALID_PARAMETER:
+			failed.emit(QportError.new("Godot cannot use the address %s. Check the server." % url))
+			return
 	_socket.poll()
 	if _socket.get_ready_state() == WebSocketPeer.STATE_CLOSED:
 		drop()
@@ -127,12 +131,12 @@ func close() -> void:
 	is_open = false
 
 
-func _connect() -> void:
+func _connect() -> Error:
 	_socket = WebSocketPeer.new()
 	_socket.inbound_buffer_size = _INBOUND_BYTES
 	_socket.outbound_buffer_size = 0  # No limit: the stream bounds what is in flight.
 	_socket.heartbeat_interval = 20.0  # Notices a machine that vanished without a word.
-	_socket.connect_to_url(url, _tls)
+	return _socket.connect_to_url(url, _tls)
 
 
 func _poll_probe() -> void:

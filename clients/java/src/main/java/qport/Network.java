@@ -1,11 +1,19 @@
 package qport;
 
+import static qport.QportException.badRequest;
+
 import java.util.Arrays;
 import java.util.List;
 
 /** The neural network of an exported policy. docs/export.md gives the formulas. */
 record Network(List<Input> inputs, List<Layer> layers, double[] support, double unit) {
-  record Input(int feature, Integer minus, Double equals, double offset, double scale) {
+  record Input(Integer feature, Integer minus, Double equals, Double offset, Double scale) {
+    boolean fits(int features) {
+      return (feature != null && feature >= 0 && feature < features)
+          && (minus == null || (minus >= 0 && minus < features))
+          && (equals != null || (offset != null && scale != null));
+    }
+
     double read(double[] features) {
       if (equals != null) {
         return features[feature] == equals ? 1 : 0;
@@ -18,6 +26,12 @@ record Network(List<Input> inputs, List<Layer> layers, double[] support, double 
 
   /** The weights are inputs x outputs. */
   record Layer(double[][] weights, double[] biases) {
+    boolean fits(int width) {
+      return fit32Bits(biases)
+          && (weights != null && weights.length == width)
+          && Arrays.stream(weights).allMatch(row -> fit32Bits(row) && row.length == biases.length);
+    }
+
     double[] apply(double[] signal) {
       double[] sums = biases.clone();
       for (int from = 0; from < signal.length; from++) {
@@ -29,6 +43,31 @@ record Network(List<Input> inputs, List<Layer> layers, double[] support, double 
       }
       return sums;
     }
+  }
+
+  static void require(boolean holds, String part) {
+    if (!holds) {
+      throw badRequest("the policy is damaged at \"%s\". Run `qport export` again.", part);
+    }
+  }
+
+  private static boolean fit32Bits(double[] numbers) {
+    return (numbers != null && numbers.length > 0)
+        && Arrays.stream(numbers).allMatch(x -> Float.isFinite((float) x));
+  }
+
+  void check(int features, int actions) {
+    require(inputs != null, "inputs");
+    inputs.forEach(input -> require(input != null && input.fits(features), "inputs"));
+    require(layers != null && !layers.isEmpty(), "layers");
+    int width = inputs.size();
+    for (Layer layer : layers) {
+      require(layer != null && layer.fits(width), "layers");
+      width = layer.biases.length;
+    }
+    require(fit32Bits(support), "support");
+    require(width == actions * (1 + support.length), "actions");
+    require(unit > 0, "unit");
   }
 
   /** Takes the raw number of each feature, and returns a value for each action. */

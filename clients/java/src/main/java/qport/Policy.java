@@ -1,12 +1,18 @@
 package qport;
 
+import static qport.Network.require;
 import static qport.QportException.badRequest;
 import static qport.QportException.invalid;
 import static qport.v1.Reason.REASON_BAD_OBSERVATION;
 import static qport.v1.Reason.REASON_NO_LEGAL_ACTION;
 
 import com.google.gson.Gson;
+import com.google.gson.GsonBuilder;
 import com.google.gson.JsonParseException;
+import com.google.gson.TypeAdapter;
+import com.google.gson.stream.JsonReader;
+import com.google.gson.stream.JsonWriter;
+import java.io.IOException;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.HashMap;
@@ -20,19 +26,66 @@ public final class Policy {
 
   private record Bins(double[] edges) {}
 
-  private record Feature(String name, long count, Bins bins) {}
+  private record Feature(String name, long count, Bins bins) {
+    static boolean isWhole(Feature one) {
+      return one != null && one.name != null && (one.bins == null || one.bins.edges != null);
+    }
+  }
 
   /** The state is a key, or a list with a bin for each feature. */
-  private record Row(Object state, double[] values) {}
+  private record Row(Object state, double[] values) {
+    boolean fits(int features, int actions) {
+      boolean binned = state instanceof List<?> bins && bins.size() == features;
+      boolean named = features == 0 ? state instanceof String : binned;
+      return named && values != null && values.length == actions;
+    }
+  }
 
+  /** As a boolean, softmax would take any text. */
   private record Body(
+      int version,
       List<Feature> features,
       List<String> actions,
-      boolean softmax,
+      Object softmax,
       List<Row> states,
-      Network network) {}
+      Network network) {
+    /** Finds what an edit may have broken, so that playing cannot fail. */
+    void check() {
+      require(actions != null && !actions.isEmpty() && !actions.contains(null), "actions");
+      require(features != null && features.stream().allMatch(Feature::isWhole), "features");
+      require(softmax == null || softmax instanceof Boolean, "softmax");
+      if (version == NETWORK_VERSION) {
+        require(network != null, "network");
+        network.check(features.size(), actions.size());
+      } else {
+        require(states != null && !states.contains(null), "states");
+        states.forEach(row -> require(row.fits(features.size(), actions.size()), "states"));
+      }
+    }
+  }
 
+  /** Gson's own lets null and infinity through. */
+  private static final class Finite extends TypeAdapter<Double> {
+    @Override
+    public Double read(JsonReader in) throws IOException {
+      double number = in.nextDouble();
+      require(Double.isFinite(number), in.getPreviousPath());
+      return number;
+    }
+
+    @Override
+    public void write(JsonWriter out, Double number) throws IOException {
+      out.value(number);
+    }
+  }
+
+  private static final int NETWORK_VERSION = 2;
   private static final int NEWEST_VERSION = 2;
+  private static final Gson GSON =
+      new GsonBuilder()
+          .registerTypeAdapter(double.class, new Finite())
+          .registerTypeAdapter(Double.class, new Finite())
+          .create();
 
   private final List<Feature> features;
   private final Schema schema;
@@ -41,10 +94,11 @@ public final class Policy {
   private final Map<Object, double[]> table = new HashMap<>();
 
   private Policy(Body file) {
+    file.check();
     features = file.features;
     schema = new Schema(features.stream().map(Feature::name).toList(), file.actions);
-    softmax = file.softmax;
-    network = file.network;
+    softmax = Boolean.TRUE.equals(file.softmax);
+    network = file.version == NETWORK_VERSION ? file.network : null;
     if (network == null) {
       file.states.forEach(row -> table.put(row.state, row.values));
     }
@@ -54,15 +108,15 @@ public final class Policy {
   public static Policy load(String json) {
     String help = "this is not a policy. Pass the whole of the JSON that `qport export` wrote.";
     try {
-      Head head = new Gson().fromJson(json, Head.class);
+      Head head = GSON.fromJson(json, Head.class);
       if (head == null || !Arrays.asList("qport-policy", "qport-table").contains(head.format)) {
         throw badRequest(help);
       }
       if (head.version < 1 || head.version > NEWEST_VERSION) {
         throw badRequest("the policy has version %d. Use a newer qport's client.", head.version);
       }
-      return new Policy(new Gson().fromJson(json, Body.class));
-    } catch (JsonParseException error) {
+      return new Policy(GSON.fromJson(json, Body.class));
+    } catch (JsonParseException | NumberFormatException error) {
       throw badRequest("%s (%s)", help, error.getMessage());
     }
   }
