@@ -135,7 +135,7 @@ def main(
     stop_with_stdin: bool,
     **limits: int,
 ) -> None:
-    """Host Q-tables that games in any language learn into."""
+    """Host the tables that games in any language learn into."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A folder's name need not fit the console.
     logging.basicConfig(format="%(message)s")

@@ -1,5 +1,6 @@
 """What is particular to the WebSocket door. tests/contract runs through it too."""
 
+import asyncio
 import json
 import socket
 import ssl
@@ -7,6 +8,7 @@ import subprocess
 
 import pytest
 from click.testing import CliRunner
+from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed, InvalidMessage, InvalidStatus
 
 from qport_api.v1 import tables_pb2
@@ -66,11 +68,18 @@ def test_any_other_page_is_turned_away_and_its_author_is_told(server, origin):
 def test_a_secured_door_needs_tls_and_the_token_even_from_an_allowed_page(secured):
     with pytest.raises((InvalidMessage, ConnectionClosed, ConnectionError)):
         open_socket(secured)
+
+    async def open_table(origin, token=""):
+        # The threaded client reads and writes one TLS socket at once, and now and then fails.
+        address = f"wss://{secured.web_address}/v1"
+        async with connect(address, ssl=secured.tls, origin=origin, proxy=None) as line:
+            await line.send(json.dumps({"token": token, "openTable": opening("t")}))
+            return json.loads(await line.recv())
+
     with pytest.raises(InvalidStatus, match="403"):
-        open_socket(secured, "wss", ssl=secured.tls, origin="https://other.example")
+        asyncio.run(open_table("https://other.example"))
     for token, words in ("", "carried none"), ("wrong", "not this server's"), (secured.token, None):
-        with open_socket(secured, "wss", ssl=secured.tls, origin="https://games.example") as line:
-            reply = ask(line, token=token, openTable=opening("t"))
+        reply = asyncio.run(open_table("https://games.example", token))
         if words:
             assert reply["refusal"]["reason"] == "REASON_BAD_TOKEN"
             assert words in reply["refusal"]["message"]

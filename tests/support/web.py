@@ -26,8 +26,8 @@ def through(door, server):
     return server
 
 
-def open_socket(server, scheme="ws", path="/v1", **options):
-    address = f"{scheme}://{server.web_address}{path}"
+def open_socket(server, path="/v1", **options):
+    address = f"ws://{server.web_address}{path}"
     return connect(address, proxy=None, max_size=None, ping_interval=None, **options)
 
 

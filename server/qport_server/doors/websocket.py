@@ -31,8 +31,7 @@ _TOKEN_SECONDS = 30
 _CLOSE_REASON_BYTES = 123
 
 # The library logs each bad handshake and frame, which are their senders' business.
-_quiet = logging.getLogger("picows.server")
-_quiet.setLevel(logging.CRITICAL)
+logging.getLogger("picows.server").setLevel(logging.CRITICAL)
 
 
 class WebDoor:
@@ -98,7 +97,7 @@ class _Connection(picows.WSListener):
         kind = frame.msg_type
         if kind == WSMsgType.CLOSE:
             self._client_open = False
-        elif self._refusal or kind in (WSMsgType.PING, WSMsgType.PONG):
+        elif self._refusal or kind == WSMsgType.PONG:
             return
         elif (size := len(self._fragments) + frame.payload_size) > limits.MESSAGE_BYTES:
             rule = f"the limit is {limits.MESSAGE_BYTES}. Split it into several."

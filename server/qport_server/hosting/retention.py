@@ -1,17 +1,19 @@
 """Which checkpoint a word stands for, which is best, and which goes first."""
 
-import re
 from collections.abc import Collection, Sequence
 
 from qport_api.refusals import Refusal, invalid, listed, quoted
 from qport_api.v1 import checkpoints_pb2 as pb
 from qport_api.v1.learner_pb2 import REASON_CHECKPOINT_EXISTS, REASON_NO_CHECKPOINT
+from qport_server.table.specs import PLAIN_NAME, PLAIN_NAME_RULE
 
 Checkpoints = Sequence[pb.Checkpoint]  # Oldest first.
 
 LEAST_INTERVAL = 1_000
 _MOST_AUTOMATIC, _NEWEST_SPARED = 32, 8
 # Fewer could be luck.
+# So many games keep their best checkpoint.
+_PRIZED_GAMES = 8
 _TRUSTED_EPISODES = 10
 
 
@@ -37,12 +39,10 @@ def find(checkpoints: Checkpoints, word: str, table: str) -> pb.Checkpoint:
 
 
 def check_name(checkpoints: Checkpoints, name: str, table: str) -> None:
-    plain = re.fullmatch(r"[A-Za-z0-9][\w.-]{0,127}", name, re.ASCII)
-    if not plain or name.isdecimal() or name.lower() in ("best", "undo"):
+    if not PLAIN_NAME.fullmatch(name) or name.isdecimal() or name.lower() in ("best", "undo"):
         raise invalid(
-            f"A checkpoint cannot be named {quoted(name)}. Use up to 128 letters, digits, "
-            '"-", "_" and ".", starting with a letter or a digit, and not only digits, "best" or '
-            '"undo".'
+            f"A checkpoint cannot be named {quoted(name)}. {PLAIN_NAME_RULE}, and not only "
+            'digits, "best" or "undo".'
         )
     if name.lower() in (one.name.lower() for one in checkpoints):
         raise Refusal(
@@ -58,8 +58,14 @@ def undo(checkpoints: Checkpoints) -> pb.Checkpoint | None:
 
 
 def latest_game(checkpoints: Checkpoints) -> str:
+    return next(iter(_evaluated_games(checkpoints)), "")
+
+
+def _evaluated_games(checkpoints: Checkpoints) -> list[str]:
+    """The one that was evaluated last comes first."""
     evaluations = [evaluation for one in checkpoints for evaluation in one.evaluations]
-    return max(evaluations, key=lambda one: one.time, default=pb.Evaluation()).game
+    evaluations.sort(key=lambda one: -one.time)
+    return list(dict.fromkeys(evaluation.game for evaluation in evaluations))
 
 
 def best(checkpoints: Checkpoints, game: str) -> pb.Checkpoint | None:
@@ -86,7 +92,7 @@ def add_evaluation(checkpoint: pb.Checkpoint, new: pb.Evaluation) -> None:
 
 
 def droppable(checkpoints: Checkpoints, in_use: Collection[int]) -> list[pb.Checkpoint]:
-    games = {evaluation.game for one in checkpoints for evaluation in one.evaluations}
+    games = _evaluated_games(checkpoints)[:_PRIZED_GAMES]
     prized = [undo(checkpoints), *(best(checkpoints, game) for game in games)]
     kept = {*in_use, *(one.number for one in prized if one)}
     automatic = (one for one in checkpoints if one.kind != pb.CHECKPOINT_KIND_SAVED)

@@ -51,7 +51,7 @@ class Host:
 
     @property
     def table(self) -> Table:
-        """Replaced after a failure. Only its spec and counters may be read outside a job."""
+        """Replaced after a failure. Outside a job, read only its spec and single numbers."""
         return self._stored.table
 
     async def run(self, job: Callable[[Table], Result], *, slow: bool = False) -> Result:

@@ -20,6 +20,8 @@ for shared in (policy.best_value, policy.weight, policy.choose):
 
 # Far above any sum of rewards, and small enough to square.
 LARGEST = 1e150
+# Past this, a float skips whole numbers.
+LARGEST_COUNT = 2**53
 
 
 class Learner(ABC):

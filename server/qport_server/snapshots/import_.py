@@ -15,15 +15,13 @@ from qport_api.v1 import learner_pb2
 from qport_api.v1 import snapshots_pb2 as pb
 from qport_server.capacity import Capacity
 from qport_server.learners import LEARNERS
-from qport_server.learners.base import LARGEST
+from qport_server.learners.base import LARGEST, LARGEST_COUNT
 from qport_server.learners.tabular import TabularLearner
 from qport_server.snapshots.export import COUNTERS, RUN_COLUMNS, Snapshot
 from qport_server.steps import decode
 from qport_server.table import history, specs
 from qport_server.table.progress import ended_episodes
 from qport_server.table.table import Table
-
-_LARGEST_COUNT = 2**53
 
 
 class Builder:
@@ -225,8 +223,8 @@ class _Fault(NamedTuple):
 def _first_fault(numbers: Floats, *, counts: bool) -> _Fault | None:
     """Find a number that no table can hold."""
     if counts:
-        wrong = numbers != np.clip(numbers, 0, _LARGEST_COUNT).round()
-        rule = f"a whole number from 0 to {_LARGEST_COUNT:,}"
+        wrong = numbers != np.clip(numbers, 0, LARGEST_COUNT).round()
+        rule = f"a whole number from 0 to {LARGEST_COUNT:,}"
     else:
         wrong = ~(np.abs(numbers) <= LARGEST)
         rule = f"a finite number between -{LARGEST} and {LARGEST}"

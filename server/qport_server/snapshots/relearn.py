@@ -13,7 +13,7 @@ from qport_server.learners.transitions import NO_ACTION, Observations, Transitio
 from qport_server.steps.decode import feature_faults
 from qport_server.table import changes, specs
 from qport_server.table.episodes import Ended
-from qport_server.table.history import COLUMNS, RunLabel
+from qport_server.table.history import COLUMNS, NO_RUN
 from qport_server.table.table import Table
 
 # The scores of the kept steps are the old player's, so the new table lists no episodes for them.
@@ -53,9 +53,8 @@ class Relearning:
             next_observations=self._translate(kept.next_observations),
             endings=kept.endings,
         )
-        run = RunLabel(0, "", False)
         self.table.apply(
-            lesson, run=run, stamp=pb.Stamp(), figures={}, add_rewards=lambda _: _NO_EPISODES
+            lesson, run=NO_RUN, stamp=pb.Stamp(), figures={}, add_rewards=lambda _: _NO_EPISODES
         )
         self.table.catch_up()
         self._lessons.append(lesson)

@@ -22,6 +22,7 @@ from qport_server.services.tables import TableService
 from qport_server.startup.ports import Addresses, ListenError, free_addresses, listen_on
 from qport_server.startup.warm_up import WarmUp
 from qport_server.storage.folder import DataFolder
+from qport_server.storage.room import MOST_OPEN_FILES
 
 log = logging.getLogger(__name__)
 
@@ -139,6 +140,6 @@ def _allow_many_files() -> None:
         import resource
 
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = 20_000 if hard == resource.RLIM_INFINITY else min(hard, 20_000)
+        wanted = MOST_OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, MOST_OPEN_FILES)
         with suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

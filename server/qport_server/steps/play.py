@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qport_api import checks, limits
 from qport_api.columns import Ints, Words, pack
 from qport_api.endings import RUNNING, TERMINATED
 from qport_api.refusals import invalid
@@ -21,6 +20,8 @@ from qport_server.table.episodes import RunningEpisodes
 from qport_server.table.table import Table
 
 _REMEMBERED_GROUPS, _FEW_IDS = 256, 16
+# More than the rewards of any episode can add up to.
+_LARGEST_SCORE = 1e120
 
 
 class _Games(NamedTuple):
@@ -146,8 +147,12 @@ class PlayStream:
         seen = decoder.observations(games.observations, present=np.ones(len(ids), bool))
         actions = decoder.actions(games.actions, seen)
         scores = decoder.column("scores", games.scores, np.float64)
-        if len(wild := scores[~(np.abs(scores) <= limits.MAGNITUDE**2)]):
-            raise checks.out_of_range("A score to resume", wild[0], pb.REASON_BAD_REWARD)
+        if len(wild := scores[~(np.abs(scores) <= _LARGEST_SCORE)]):
+            raise invalid(
+                f"A score to resume is {wild[0]}, but it must be a finite number within "
+                f"{_LARGEST_SCORE} of 0. Send the sum of the episode's rewards.",
+                pb.REASON_BAD_REWARD,
+            )
         slots = self._games(ids).slots
         self._last.reserve(len(self._running.array.rows), seen)
         self._running.resume(slots, scores, decoder.column("steps", games.steps, np.float64))

@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from itertools import count
 from pathlib import Path
 
 from qport_server.storage import blocks, database, pairing
@@ -77,13 +78,19 @@ def restore(folder: DataFolder, backup: Path, names: Sequence[str]) -> list[str]
             remove(beside(draft, CHECKPOINTS))
 
 
-def set_checkpoints_aside(path: Path) -> None:
-    """Make way for another table's at this path, and keep them with the file that was replaced."""
+def set_checkpoints_aside(path: Path, kept: Path | None = None) -> None:
+    """Make way for another table's at this path. `kept` holds the file that was replaced."""
     if (checkpoints := beside(path, CHECKPOINTS)).exists():
         with explaining():
-            (kept := beside(path, REPLACED)).mkdir(mode=0o700, exist_ok=True)
-            remove(kept / checkpoints.name)
-            checkpoints.rename(kept / checkpoints.name)
+            checkpoints.rename((kept or _folder_for_replaced(path)) / checkpoints.name)
+
+
+def _folder_for_replaced(path: Path) -> Path:
+    """A new one each time, since people try one backup after another."""
+    (parent := beside(path, REPLACED)).mkdir(mode=0o700, exist_ok=True)
+    folder = next(new for number in count(1) if not (new := parent / str(number)).exists())
+    folder.mkdir(mode=0o700)
+    return folder
 
 
 def _back_up_table(source: Path, target: Path) -> bool:
@@ -116,6 +123,9 @@ def _copy_table(source: Path, target: Path) -> None:
                 damaged = isinstance(error, DamagedFile)
                 advice = originals.removal_advice(number) if damaged else error.advice
                 raise StorageError(f"checkpoint {number}: {error}", advice) from error
+    if (last := originals.next_number() - 1) >= copies.next_number():
+        copies.create()
+        copies.retire(last)
     _copy(source, target)
 
 
@@ -144,12 +154,11 @@ def _open(source: Path, unshared: bool) -> sqlite3.Connection:
 
 
 def _put_in_place(name: str, draft: Path, path: Path) -> str:
-    done, kept = f'Restored table "{name}".', beside(path, REPLACED)
+    done, kept = f'Restored table "{name}".', None
     try:
         with explaining():
             if path.exists():
-                remove(kept)
-                kept.mkdir(mode=0o700)
+                kept = _folder_for_replaced(path)
                 for part in path, beside(path, "-wal"):
                     with suppress(FileNotFoundError):
                         sync_file(Path(shutil.copy(part, kept)))
@@ -157,7 +166,7 @@ def _put_in_place(name: str, draft: Path, path: Path) -> str:
             draft.replace(path)
             for ending in JOURNALS:
                 remove(beside(path, ending))
-            set_checkpoints_aside(path)
+            set_checkpoints_aside(path, kept)
             with suppress(FileNotFoundError):
                 beside(draft, CHECKPOINTS).rename(beside(path, CHECKPOINTS))
     except StorageError as error:

@@ -1,8 +1,8 @@
 """The log of changed rows, which is kept to a few times the size of the arrays.
 
-An entry holds the changes of several arrays end to end, so most commits add just one. Replaying the
-log in order gives the arrays. To keep it short, all rows are now and then logged again, a slice
-with each commit, after which the older entries are deleted.
+An entry holds the changes of several arrays end to end, so most commits add just one. A large one
+is compressed. Replaying the log in order gives the arrays. To keep it short, all rows are now and
+then logged again, a slice with each commit, after which the older entries are deleted.
 """
 
 import sqlite3
@@ -48,7 +48,6 @@ class ChangeLog:
         self._next_id = 1
         self._cost = self._allowed_cost = 0
         self._usual_words = 0
-        self._compressor = zstandard.ZstdCompressor(_COMPRESSION_LEVEL)
         # The rest of a rewrite that is under way, and the first entry of the last one.
         self._rewrite: Iterator[tuple[str, Change]] | None = None
         self._rewrite_began = 0
@@ -141,7 +140,7 @@ class ChangeLog:
     def _insert(self, connection: sqlite3.Connection, names: list[str], changes: Change) -> None:
         sheet, data = ",".join(names), changes.data
         if changes.nbytes >= _COMPRESSED_BYTES:
-            data = memoryview(self._compressor.compress(data))
+            data = memoryview(zstandard.compress(data, _COMPRESSION_LEVEL))
         entry = self._next_id, sheet, data, _checksum(sheet, data)
         connection.execute("INSERT INTO changes VALUES (?, ?, ?, ?)", entry)
         self._count(self._next_id, len(names), changes.nbytes)

@@ -90,13 +90,18 @@ class CheckpointFolder:
                 found = database.checked_format(connection)
                 return ChangeLog().replay(connection), found
 
+    def retire(self, number: int) -> None:
+        """Never give out this number, nor a lower one."""
+        with explaining():
+            older = list(self.path.glob(f"*{_DELETED}"))
+            (self.path / f"{number}{_DELETED}").touch(mode=0o600)
+            for marker in older:
+                marker.unlink()
+
     def delete(self, number: int) -> None:
         with explaining():
             if number + 1 == self.next_number():
-                older = list(self.path.glob(f"*{_DELETED}"))
-                (self.path / f"{number}{_DELETED}").touch(mode=0o600)
-                for marker in older:
-                    marker.unlink()
+                self.retire(number)
             remove(self._about_file(number))
             remove(self.file_of(number))
 

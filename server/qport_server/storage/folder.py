@@ -30,8 +30,10 @@ class DataFolder:
             if ours.issuperset(self.path.iterdir()):
                 self.path.chmod(stat.S_IMODE(self.path.stat().st_mode) & 0o700)
             self._lock.acquire(blocking=False)
-            for draft in self.path.glob(f"{_PATTERN}{_SUFFIX}*{DRAFT}*"):
-                remove(draft)
+            for path in self.path.glob(f"{_PATTERN}{_SUFFIX}*"):
+                # Only what follows the last suffix, since a table's name may hold either word.
+                if DRAFT in path.name.rpartition(_SUFFIX)[2]:
+                    remove(path)
             sync_folder(self.path.parent)
         except Timeout:
             raise FolderError(

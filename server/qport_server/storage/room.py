@@ -12,6 +12,7 @@ from qport_server.capacity import Capacity
 _ALL_WALS_BYTES, _ONE_WAL_BYTES = 512 * 2**20, 64 * 2**20
 _LEAST_WAL_BYTES = 64 * 1024
 _FILES_A_TABLE = 3
+MOST_OPEN_FILES = 20_000
 
 
 class Share:
@@ -67,8 +68,8 @@ class Room:
 
 def _open_file_limit() -> int:
     if sys.platform == "win32":
-        return 20_000
+        return MOST_OPEN_FILES
     import resource
 
     limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    return 20_000 if limit == resource.RLIM_INFINITY else limit
+    return MOST_OPEN_FILES if limit == resource.RLIM_INFINITY else limit

@@ -64,8 +64,7 @@ def relearned_spec(old: pb.OpenTableRequest, wanted: pb.OpenTableRequest) -> pb.
     request = pb.OpenTableRequest()
     request.CopyFrom(wanted)
     if not request.settings.algorithm:
-        real = any(feature.real for feature in request.features)
-        request.settings.algorithm = pb.ALGORITHM_NETWORK if real else old.settings.algorithm
+        request.settings.algorithm = specs.usual_algorithm(request, old.settings.algorithm)
     request.defaults.CopyFrom(carried_over(old.settings, request.settings.algorithm))
     return specs.new_spec(request)
 

@@ -31,6 +31,9 @@ class RunLabel(NamedTuple):
     evaluation: bool
 
 
+NO_RUN = RunLabel(0, "", False)
+
+
 class Abandonment(NamedTuple):
     """Where a run lists some episodes that were abandoned together."""
 
@@ -71,7 +74,7 @@ class RunHistory:
         self._arrays, self._name = arrays, f"run.{place}"
         self._about = arrays.open(f"{self._name}.about", (1,), np.uint32, watched=False)
         self._array = arrays.open(self._name, (-1,), np.float64, watched=False)
-        self.label, self.number, self.figures = RunLabel(0, "", False), 0, list[str]()
+        self.label, self.number, self.figures = NO_RUN, 0, list[str]()
         # Episodes less positions: a row may be added with several episodes, or be retracted.
         self._surplus = 0
         if self._about.size:

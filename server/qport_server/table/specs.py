@@ -17,15 +17,22 @@ from qport_api.v1 import learner_pb2 as pb
 from qport_server.learners import LEARNERS
 from qport_server.learners.tabular import TabularLearner
 
-_TABLE_NAME = re.compile(rf"[A-Za-z0-9][A-Za-z0-9_.-]{{0,{limits.TABLE_NAME_LENGTH - 1}}}")
+PLAIN_NAME = re.compile(rf"[A-Za-z0-9][A-Za-z0-9_.-]{{0,{limits.TABLE_NAME_LENGTH - 1}}}")
+PLAIN_NAME_RULE = (
+    f'Use 1 to {limits.TABLE_NAME_LENGTH} letters, digits, "-", "_" and ".", starting with a '
+    "letter or a digit"
+)
 
 
 def check_table_name(name: str) -> None:
-    if not _TABLE_NAME.fullmatch(name):
-        raise invalid(
-            f"{quoted(name)} cannot name a table. Use 1 to {limits.TABLE_NAME_LENGTH} letters, "
-            'digits, "-", "_" and ".", starting with a letter or a digit.'
-        )
+    if not PLAIN_NAME.fullmatch(name):
+        raise invalid(f"{quoted(name)} cannot name a table. {PLAIN_NAME_RULE}.")
+
+
+def usual_algorithm(
+    request: pb.OpenTableRequest, tabular: pb.Algorithm.ValueType
+) -> pb.Algorithm.ValueType:
+    return pb.ALGORITHM_NETWORK if any(feature.real for feature in request.features) else tabular
 
 
 def check_request(request: pb.OpenTableRequest) -> None:
@@ -42,8 +49,7 @@ def check_request(request: pb.OpenTableRequest) -> None:
 
 def new_spec(request: pb.OpenTableRequest) -> pb.OpenTableRequest:
     """Return what a checked request creates, with every setting that its learner uses."""
-    real = any(feature.real for feature in request.features)
-    usual = pb.ALGORITHM_NETWORK if real else pb.ALGORITHM_Q_LEARNING
+    usual = usual_algorithm(request, pb.ALGORITHM_Q_LEARNING)
     algorithm = request.settings.algorithm or request.defaults.algorithm or usual
     check_used(request.settings, algorithm)
     _check_kinds(request.features, algorithm)

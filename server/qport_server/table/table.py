@@ -17,7 +17,7 @@ from qport_server.learners.transitions import NO_ACTION, Observations, Transitio
 from qport_server.storage.arrays import Marks, TrackedArrays, touch
 from qport_server.table import history
 from qport_server.table.episodes import Ended, Interruptions, RunningEpisodes
-from qport_server.table.history import History, RunLabel
+from qport_server.table.history import NO_RUN, History, RunLabel
 from qport_server.table.kept_steps import KeptSteps
 from qport_server.table.resends import Stamps
 
@@ -106,7 +106,7 @@ class Table:
         if len(entries):
             self.record(episodes, run, {name: values[entries] for name, values in figures.items()})
         if self.running.crowded:
-            self.record(self.running.abandon(self.running.limit)[0], RunLabel(0, "", False), {})
+            self.record(self.running.abandon(self.running.limit)[0], NO_RUN, {})
         self.stamps.accept(stamp)
         return True
 

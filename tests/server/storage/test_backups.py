@@ -8,6 +8,7 @@ from click.testing import CliRunner
 
 from qport_server.cli import main
 from qport_server.storage import backups
+from qport_server.storage.disk import DRAFT, beside
 from qport_server.storage.errors import FolderError
 from qport_server.storage.folder import DataFolder
 from support.stored import COUNTING, add_table, as_if_killed, catalog_of, count, count_up
@@ -94,6 +95,32 @@ async def test_one_command_restores_a_killed_table_and_can_be_undone(catalog, da
     assert counts(killed) == {"a": 53, "b": 53}
     qport_server("--data", tmp_path / "new", "--restore", tmp_path / "backup")
     assert counts(tmp_path / "new") == {"a": 3, "b": 3}
+
+
+async def test_trying_one_backup_after_another_keeps_the_live_table(catalog, data, tmp_path):
+    for day in "monday", "tuesday":
+        qport_server("--data", data, "--back-up", tmp_path / day)
+        await count_up(catalog["a"], 10)
+    killed = as_if_killed(data)
+    first, _ = (
+        qport_server("--data", killed, "--restore", tmp_path / day, "--table", "a")
+        for day in ("monday", "tuesday")
+    )
+    assert counts(killed)["a"] == 13
+    qport_server("--data", killed, "--restore", first.split()[-1].rstrip("."))
+    assert counts(killed)["a"] == 23
+
+
+async def test_clearing_up_drafts_spares_a_table_that_is_named_like_one(catalog, data):
+    names = "a.sqlite3-draft", "a.sqlite3-restored-draft-checkpoints", "a-draft"
+    for name in names:
+        await count_up(await add_table(catalog, name), 2)
+    killed = DataFolder(as_if_killed(data))
+    (leftover := beside(killed.path_of("a"), DRAFT)).touch()
+    killed.claim()
+    killed.release()
+    assert counts(killed.path) == {"a": 3, "b": 3} | dict.fromkeys(names, 2)
+    assert not leftover.exists()
 
 
 async def test_a_damaged_backup_or_a_wrong_name_restores_nothing(catalog, data, tmp_path):

@@ -76,6 +76,14 @@ def test_thinning_keeps_the_spread_the_newest_the_saved_the_best_and_the_undo():
     assert [one.number for one in held] == [5, 6, 7, 499]
 
 
+def test_only_the_games_evaluated_last_keep_their_best():
+    levels = [
+        pb.Checkpoint(number=level, evaluations=[pb.Evaluation(game=str(level), time=level)])
+        for level in range(1, 46)
+    ]
+    assert retention.droppable(levels, ()) == levels[:-8]
+
+
 async def test_the_limit_on_disk_drops_automatic_ones_and_refuses_further_saved_ones(data):
     host = await add_table(catalog_of(data))
     await count_up(host, 1)
@@ -190,12 +198,14 @@ async def test_a_damaged_checkpoint_is_never_restored_or_backed_up(data, tmp_pat
     assert backups.back_up(DataFolder(killed), tmp_path / "backup") == 1
 
 
-async def test_a_number_never_comes_to_name_another_checkpoint(data):
+async def test_a_number_never_comes_to_name_another_checkpoint(data, tmp_path):
     host = await add_table(catalog_of(data))
     for number in 1, 2:
         assert (await host.checkpoints.save("")).number == number
         await host.checkpoints.delete(str(number))
-    assert (await catalog_of(as_if_killed(data))["t"].checkpoints.save("")).number == 3
+    backups.back_up(DataFolder(data), tmp_path / "backup")
+    for folder in as_if_killed(data), tmp_path / "backup":
+        assert (await catalog_of(folder)["t"].checkpoints.save("")).number == 3
 
 
 async def test_a_checkpoint_of_equally_many_other_steps_does_not_pass_for_the_table(data):

@@ -39,8 +39,9 @@ async def faults(host: Host) -> list[Finding]:
     else:
         await scan(host, survey.look)
 
+    playing = any(not stream.evaluation for stream in host.streams)
+
     def judge(table: Table) -> list[Finding]:
-        playing = any(not stream.evaluation for stream in host.streams)
         return [
             *_constant_reward(table, survey, playing),
             *_states_seen_once(table, survey),

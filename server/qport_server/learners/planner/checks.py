@@ -6,9 +6,8 @@ import numpy as np
 
 from qport_api.columns import Floats
 from qport_api.snapshots import VISITS
+from qport_server.learners.base import LARGEST_COUNT
 from qport_server.learners.planner.model import BARRED, ENDLESS
-
-_LARGEST_COUNT = 2**53
 
 
 def check_model(cells: Floats, columns: Mapping[str, Floats]) -> None:
@@ -21,18 +20,18 @@ def check_model(cells: Floats, columns: Mapping[str, Floats]) -> None:
     whole_numbers = {
         "totals.states": (0, last_state),
         "totals.outcomes": (outcomes, outcomes),
-        "totals.repeats": (0, _LARGEST_COUNT),
+        "totals.repeats": (0, LARGEST_COUNT),
         "totals.surprises": (0, columns["totals.repeats"][0]),
-        "totals.epoch": (1, _LARGEST_COUNT),
+        "totals.epoch": (1, LARGEST_COUNT),
         "totals.surveyed": (0, states),
         "outcomes.state": (1, states),
         "outcomes.action": (0, actions - 1),
         "outcomes.next_state": (0, states),
-        "outcomes.count": (1, _LARGEST_COUNT),
+        "outcomes.count": (1, LARGEST_COUNT),
         "states.payments": (0, ENDLESS),
-        "states.epoch": (0, _LARGEST_COUNT),
-        "states.arrivals": (0, _LARGEST_COUNT),
-        "barred": (0, _LARGEST_COUNT),
+        "states.epoch": (0, LARGEST_COUNT),
+        "states.arrivals": (0, LARGEST_COUNT),
+        "barred": (0, LARGEST_COUNT),
     }
     for name, (lowest, highest) in whole_numbers.items():
         numbers = cells[:, BARRED] if name == "barred" else columns[name]
