@@ -131,7 +131,7 @@ class Agent(BaseAgent[str, None]):
             features=features or {},
             actions=actions,
             settings=settings,
-            game=Path(sys.argv[0]).stem[:100],
+            game=Path(sys.argv[0]).stem,
             evaluate=evaluate,
             checkpoint="" if checkpoint is None else str(checkpoint),
             local=local,

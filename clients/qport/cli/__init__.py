@@ -79,6 +79,10 @@ class _Commands(click.Group):
         except QportError as error:
             advice = _ADVICE.get(error.reason or "", "")
             raise click.ClickException(f"{error.message} {advice}".strip()) from None
+        except UnicodeEncodeError as error:
+            raise click.ClickException(
+                f"{error.object!a:.99} is not UTF-8. Type it anew."
+            ) from None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

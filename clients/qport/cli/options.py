@@ -32,9 +32,7 @@ class _Scheduled(click.ParamType[float | Schedule]):
 
 
 def show_setting(value: object) -> str:
-    if isinstance(value, Schedule):
-        return f"{value.start:g} to {value.end:g}, over {value.steps:,} steps"
-    return str(value)
+    return value.in_words() if isinstance(value, Schedule) else str(value)
 
 
 server_option = click.option(

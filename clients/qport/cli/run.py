@@ -83,9 +83,14 @@ def _config(game: Game, options: GameOptions, connection: Connection) -> Session
     learner = options.settings.get("learner") or game.defaults.get("learner", "q-learning")
     name = options.table or _plain(f"{game.name}-{learner}")
     # Fresh tables are numbered NAME.2, NAME.3... and the default name means the last of them.
-    family = [re.fullmatch(re.escape(name) + r"(?:\.(\d+))?", table.name) for table in tables]
-    latest = max((int(member[1] or 1) for member in family if member), default=0)
-    number = latest + 1 if options.fresh else 1 if options.table else latest
+    family = {
+        int(member[1] or 1): table.transitions
+        for table in tables
+        if (member := re.fullmatch(re.escape(name) + r"(?:\.(\d+))?", table.name))
+    }
+    # One that a failed run left empty does not hide those before it.
+    latest = max(family, key=lambda number: (family[number] > 0, number), default=0)
+    number = max(family, default=0) + 1 if options.fresh else 1 if options.table else latest
     name += f".{number}" if number > 1 else ""
     trained = [table.name for table in tables if table.transitions]
     if options.evaluate and name not in trained:

@@ -2,11 +2,14 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Unpack
 
-from qport.envs.by_id import gym_features, gym_game
+from gymnasium.vector import VectorEnv
+
+from qport.envs.by_id import gym_features, gym_game, preset_of, to_rejoin
 from qport.errors import QportError
 from qport.rpc.connection import PATIENCE, Connection
 from qport.rpc.session import Session, SessionConfig
@@ -23,6 +26,7 @@ def train(
     *,
     episodes: int | None = None,
     steps: int | None = None,
+    max_steps: int | None = None,
     features: Features | None = None,
     bins: str | int | None = None,
     actions: Sequence[str] | None = None,
@@ -36,14 +40,19 @@ def train(
     """Create or join the table, and train it for a number of `episodes` or `steps`.
 
     Features and actions are those that `qport gym` would give the environment, with `bins` for
-    its --bins, unless they are given. `figures` are keys of `info` to chart for each episode. The
-    other arguments are those of `Agent`.
+    its --bins, unless they are given. `max_steps` truncates an episode, and `figures` are keys of
+    `info` to chart for each. The other arguments are those of `Agent`.
     """
     rules, learner = None if bins is None else str(bins), settings.get("learner")
     if rules and (features is not None or isinstance(env, Game)):
         raise QportError("The features are given, and bins would make others. Leave out `bins`.")
+    episodes, steps, existing = _count("episodes", episodes), _count("steps", steps), None
+    if features is None and not rules and not isinstance(env, Game):
+        learner, existing = to_rejoin(str(table), learner, server, patience)
     if isinstance(env, str):
-        env = gym_game(env, bins=rules, features=features, learner=learner, steps=steps)
+        env = gym_game(
+            env, bins=rules, features=features, learner=learner, steps=steps, existing=existing
+        )
     if isinstance(env, Game):
         if episodes is None and steps is None:
             episodes, steps = env.episodes, env.steps
@@ -51,7 +60,7 @@ def train(
         actions, defaults = actions or env.actions, env.defaults_for(learner)
     else:
         actions, defaults = actions or Actions(env).names, Settings()
-        features = gym_features(env, rules, learner) if features is None else features
+        features = gym_features(env, rules, learner, existing) if features is None else features
     if episodes is None and steps is None:
         raise QportError("Say how long to train: pass episodes=... or steps=...")
     config = SessionConfig(
@@ -66,7 +75,7 @@ def train(
         server=server,
         patience=patience,
     )
-    return _play(env, config, Tally(episodes, steps), figures)
+    return _play(env, config, Tally(episodes, steps), figures, max_steps)
 
 
 def evaluate(
@@ -74,6 +83,7 @@ def evaluate(
     table: str,
     *,
     episodes: int = 100,
+    max_steps: int | None = None,
     checkpoint: str | int | None = None,
     figures: Collection[str] = (),
     seed: int | None = None,
@@ -97,20 +107,44 @@ def evaluate(
         local=local,
         server=server,
     )
-    return _play(env, config, Tally(episodes), figures)
+    return _play(env, config, Tally(_count("episodes", episodes)), figures, max_steps)
 
 
 def _play(
-    env: AnyEnv | AnyVectorEnv | Game, config: SessionConfig, tally: Tally, figures: Collection[str]
+    env: AnyEnv | AnyVectorEnv | Game,
+    config: SessionConfig,
+    tally: Tally,
+    figures: Collection[str],
+    max_steps: int | None,
 ) -> Summary:
+    figures = [figures] if isinstance(figures, str) else figures
+    max_steps = _count("max_steps", max_steps)
     if isinstance(env, Game):
         charted = {name: name for name in figures} | dict(env.figures)
-        replace(env, figures=charted, games=1 if config.local else env.games).play(config, tally)
+        games, max_steps = 1 if config.local else env.games, max_steps or env.max_steps
+        replace(env, figures=charted, games=games, max_steps=max_steps).play(config, tally)
         return tally.summary()
+    if max_steps and isinstance(env, VectorEnv):
+        raise QportError(
+            "A vector environment resets its own games, so max_steps cannot cut them short. Give "
+            "it the limit, as in gymnasium.make_vec(..., max_episode_steps=200)."
+        )
+    # A greedy policy can walk in circles for ever on the cliffs, which have no limit of their own.
+    if config.evaluate and env.spec and not env.spec.max_episode_steps:
+        max_steps = max_steps or getattr(preset_of(env), "max_steps", None)
     Actions(env).check_names(config.actions)
     with Session(config) as session:
-        play([env], session, tally, figures)  # type: ignore[arg-type]
+        play([env], session, tally, figures, max_steps)  # type: ignore[arg-type]
     return tally.summary()
+
+
+def _count(name: str, value: object) -> int | None:
+    """Take a whole number however it is written, such as 1e5. Infinity is no limit."""
+    if value is None:
+        return None
+    if not (isinstance(value, Real) and (number := float(value)) >= 0 and not number % 1 > 0):
+        raise QportError(f"{name} is {value!r:.80}, but must be a whole number from 0 up.")
+    return int(min(number, 2**62))
 
 
 def _name(env: AnyEnv | AnyVectorEnv | Game) -> str:

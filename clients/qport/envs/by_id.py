@@ -11,10 +11,12 @@ import gymnasium
 
 from qport.envs.presets import PRESETS, Preset
 from qport.errors import QportError
-from qport.schema.settings import Features, Schedule, Settings
+from qport.rpc.connection import Connection
+from qport.schema.settings import Features, Schedule, Settings, features_from_wire, has_real
 from qport.training.bins import cut, uncut
 from qport.training.game import Game
 from qport.training.spaces import Actions, AnyEnv, AnyVectorEnv, observation_space, state_numbers
+from qport_api.settings import learner_name
 
 # A shorter run plays one game, which wastes no steps on unfinished episodes.
 _LONG_RUN = 50_000
@@ -42,12 +44,10 @@ def gym_game(
             actions = Actions(env).names
         except QportError as error:
             raise QportError(f"{error} Register the result, and pass MODULE:ID.") from None
-        if existing and _unbinned(existing) == _unbinned(_features(env, preset, None, None)):
-            features = existing
-        chosen = _features(env, preset, bins, learner) if features is None else features
+        chosen = _features(env, preset, bins, learner, existing) if features is None else features
         name = env.spec.id + _fingerprint(env_id, env, arguments, bins)
         max_steps = env.spec.max_episode_steps or preset.max_steps
-    usual = Settings(learner="network") if float in chosen.values() else Settings()
+    usual = Settings(learner="network") if has_real(chosen) else Settings()
     budgets = {"planner": preset.planner_steps, "network": preset.network_steps}
     steps = steps or budgets.get(learner or usual.get("learner", ""), preset.steps)
     schedules = Settings(
@@ -76,12 +76,29 @@ def gym_game(
     )
 
 
-def gym_features(env: AnyEnv | AnyVectorEnv, bins: str | None, learner: str | None) -> Features:
+def gym_features(
+    env: AnyEnv | AnyVectorEnv, bins: str | None, learner: str | None, existing: Features | None
+) -> Features:
     """Return the features of an environment that is already made."""
-    spec = getattr(env, "spec", None)
-    preset = PRESETS.get(spec.id if spec else "", Preset())
+    preset = preset_of(env) or Preset()
     # Whole numbers keep their spaces' names, as the environment's actions do.
-    return _features(env, preset if preset.bins else Preset(), bins, learner)
+    return _features(env, preset if preset.bins else Preset(), bins, learner, existing)
+
+
+def preset_of(env: AnyEnv | AnyVectorEnv) -> Preset | None:
+    spec = getattr(env, "spec", None)
+    return PRESETS.get(spec.id if spec else "")
+
+
+def to_rejoin(
+    name: str, learner: str | None, server: str | None, patience: float
+) -> tuple[str | None, Features | None]:
+    """Return the table's learner and features, unless it is new or another learner is wanted."""
+    with Connection(server, patience) as connection:
+        table = connection.find_table(name)
+    if table and learner in (None, own := learner_name(table.settings.algorithm)):
+        return own, features_from_wire(table.features)
+    return learner, None
 
 
 def _try_out(env_id: str, arguments: Mapping[str, Any]) -> AnyEnv:
@@ -109,8 +126,14 @@ def _make(env_id: str, arguments: Mapping[str, Any]) -> AnyEnv:
 
 
 def _features(
-    env: AnyEnv | AnyVectorEnv, preset: Preset, bins: str | None, learner: str | None
+    env: AnyEnv | AnyVectorEnv,
+    preset: Preset,
+    bins: str | None,
+    learner: str | None,
+    existing: Features | None = None,
 ) -> Features:
+    if existing and _unbinned(existing) == _unbinned(_features(env, preset, None, None)):
+        return existing
     numbers = state_numbers(observation_space(env))
     raw = bins is None and learner in (None, "network")
     # A wrapper or an argument may have changed the observations that the preset is for.

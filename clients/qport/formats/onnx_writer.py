@@ -95,10 +95,14 @@ def _means(graph: _Graph, signal: str, last: Layer, support: Any) -> str:
 
 def _check_fits(table: str, network: Network) -> None:
     """Refuse numbers that the graph's 32-bit floats would turn into wrong choices."""
-    offset, scale = np.abs(network.inputs.offset), network.inputs.scale[~network.inputs.flag]
+    inputs = network.inputs
+    offset, scale = np.abs(inputs.offset), inputs.scale[~inputs.flag]
     sizes = np.append(scale[scale > 0], network.unit)
     # Rounding a feature must move its input by far less than the input's own range.
-    blurred = offset * network.inputs.scale * _FLOAT32.eps > 1e-3
+    # A difference is rounded as its features are, whose own inputs come first.
+    pairs = np.flatnonzero(inputs.minus != NOTHING)
+    offset[pairs] = np.maximum(offset[inputs.feature[pairs]], offset[inputs.minus[pairs]])
+    blurred = offset * inputs.scale * _FLOAT32.eps > 1e-3
     if blurred.any() or offset.max() > _HUGE or ((sizes < 1 / _HUGE) | (sizes > _HUGE)).any():
         raise QportError(
             f'The features or rewards of table "{table}" are too large or too small for the '

@@ -13,7 +13,7 @@ from qport.hunt import expert, raw
 from qport.hunt.cooling import Cooling
 from qport.hunt.custom import CustomRules
 from qport.hunt.records import Records
-from qport.schema.settings import Features
+from qport.schema.settings import Features, has_real
 from qport_api.columns import Floats
 
 BUILT_IN = ("six-state", "expert", "raw")
@@ -97,8 +97,7 @@ def is_file(hunter: str) -> bool:
 
 
 def learner_for(features: Features, tabular: str) -> str:
-    """Only the network learns from real numbers."""
-    return "network" if any(kind is float for kind in features.values()) else tabular
+    return "network" if has_real(features) else tabular
 
 
 def _fields(names: Collection[str], views: Records) -> Floats:

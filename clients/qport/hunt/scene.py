@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from qport.hunt.engine import ROCK_START
 from qport.hunt.facts import DECISION_TICKS, HIGH_WALL, HUNTER_WIDTH, LOW_WALL, Facts
 from qport.hunt.fight import THROWN_HEIGHT, Fight
 from qport.hunt.geometry import heading
@@ -93,8 +94,8 @@ class Scene(NamedTuple):
             path = np.hypot(hunter.x - monster.x, hunter.z - monster.z) + touch
         yield Spot.THREAT, (ahead > 0) & (ahead < path) & (aside < touch * (abs(x) + abs(z)))
         if frame <= move.hurl.frame:
-            yield Spot.THREAT, np.hypot(ahead - 2, aside) < ROCK_BLAST
-            yield Spot.THREAT, (ahead > 2) & (ahead < 7) & (aside < 1.2)
+            yield Spot.THREAT, np.hypot(ahead - ROCK_START, aside) < ROCK_BLAST
+            yield Spot.THREAT, (ahead > ROCK_START) & (ahead < 7) & (aside < 1.2)
 
 
 def _square(dx: Floats, dz: Floats, half: float) -> Bools:

@@ -9,8 +9,8 @@ from typing import BinaryIO
 import numpy as np
 
 from qport.formats.cells import text_cell
+from qport.inspection.chart_style import chart
 from qport.inspection.curves import Curves, episodes_per_point, usual_window
-from qport.inspection.figures import chart
 from qport_api.features import show_number
 
 _MOST_POINTS = 5_000

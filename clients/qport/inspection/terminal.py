@@ -10,6 +10,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from qport.inspection.inspector import Json
+from qport.schema.settings import Schedule
 from qport_api.display import UNREACHED_EDGE
 from qport_api.features import show_number
 
@@ -180,7 +181,7 @@ def _setting(name: str, value: str | float | Json) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, dict):
-        shown = f"{value['start']:g} to {value['end']:g} over {value['steps']:,} steps"
+        shown = Schedule(**value).in_words()
     else:
         shown = str(value) if isinstance(value, int) else show_number(value)
     return f"{name.replace('_', ' ')} {shown}"

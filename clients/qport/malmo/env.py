@@ -13,6 +13,7 @@ from qport.errors import QportError
 from qport.malmo.minecraft import Minecraft, reason
 from qport.malmo.session import Session
 from qport.malmo.wire import Broken
+from qport_api.limits import KEY_BYTES
 
 Start = tuple[Any, dict[str, Any]]
 Step = tuple[Any, float, bool, bool, dict[str, Any]]
@@ -30,7 +31,7 @@ class MissionEnv(gymnasium.Env[Any, Any]):
         """With no `features`, an observation is the name of a state."""
         self.action_space = gymnasium.spaces.Discrete(actions)
         numbers = gymnasium.spaces.Box(-np.inf, np.inf, (features,), np.float64)
-        self.observation_space = numbers if features else gymnasium.spaces.Text(1024)
+        self.observation_space = numbers if features else gymnasium.spaces.Text(KEY_BYTES)
         self._minecraft = minecraft
         self._mission = mission
         self._session: Session | None = None

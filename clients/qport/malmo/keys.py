@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from qport.errors import QportError
 from qport.malmo.wire import MESSAGE_KEYS, Observation
+from qport_api.limits import KEY_BYTES
 
-_MAX_BYTES = 1024
 # Angles go to the nearest step, since a discrete turn stops exactly on one.
 _ANGLE_STEPS = {"yaw": 90.0, "pitch": 45.0}
 # These are absent when there is nothing to report, so the bridge does not wait for them.
@@ -71,6 +71,6 @@ class Key(NamedTuple):
 def state_name(keys: list[Key], observation: Observation) -> str:
     """Such as "XPos=4 ZPos=1". A name too long for a table ends in a hash of the whole."""
     name = " ".join(key.describe(observation) for key in keys).encode(errors="replace")
-    if len(name) > _MAX_BYTES:
-        name = name[: _MAX_BYTES - 17] + b"#" + hashlib.sha256(name).hexdigest()[:16].encode()
+    if len(name) > KEY_BYTES:
+        name = name[: KEY_BYTES - 17] + b"#" + hashlib.sha256(name).hexdigest()[:16].encode()
     return name.decode(errors="ignore")

@@ -42,10 +42,6 @@ class Ignored(Broken):
     """The mod has no handler for a command."""
 
 
-class Missing(Broken):
-    """The observations lack a key."""
-
-
 class Stopped(Exception):
     """Another thread closed the bridge."""
 
@@ -154,7 +150,7 @@ class Session:
         self.within_grace(attempt)
         if not results:
             keys = wire.quoted(", ".join(sorted(self.observation.keys() - {wire.ECHO})))
-            raise Missing(f"its observations lack {missing[-1]}; they have {keys}")
+            raise Broken(f"its observations lack {missing[-1]}; they have {keys}")
         self._decided, self._last_read = self._now(), self.observation
         return results[0]
 

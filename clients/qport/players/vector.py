@@ -41,7 +41,7 @@ class Group:
             setattr(self, name, rows_of(getattr(self, name), games))
 
     def transitions(self, entries: Entries) -> Transitions:
-        """Return the transitions that the next entries complete. Only running games have one."""
+        """Join each game's last entry to its next. Only a `running` game's row is a transition."""
         return Transitions(self.ids, self.observations, self.legal, self.actions, entries)
 
     def advance(self, entries: Entries, actions: Ints) -> Ints:

@@ -29,7 +29,7 @@ _AWAY = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
 
 
 def server_address(server: str | None) -> str:
-    return server or os.environ.get("QPORT_SERVER") or wire.DEFAULT_ADDRESS
+    return str(server or os.environ.get("QPORT_SERVER") or wire.DEFAULT_ADDRESS)
 
 
 class Connection:

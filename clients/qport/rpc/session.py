@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from qport.schema.settings import (
     settings_from_wire,
     settings_to_wire,
 )
+from qport_api import limits
 from qport_api.v1 import learner_pb2 as pb
 
 
@@ -57,9 +58,8 @@ class Session:
 
     def __init__(self, config: SessionConfig, connection: Connection | None = None) -> None:
         self.config = config
-        if isinstance(config.actions, str) or not all(
-            isinstance(name, str) for name in config.actions
-        ):
+        listed = isinstance(config.actions, Iterable) and not isinstance(config.actions, str)
+        if not (listed and all(isinstance(name, str) for name in config.actions)):
             raise QportError(
                 f'The actions are {config.actions!r}, but must be names, as in ["left", "right"].'
             )
@@ -78,7 +78,9 @@ class Session:
                 f"on from there, run `qport rollback {config.table} {config.checkpoint}`."
             )
         self.seed = config.settings.get("seed")
-        self.run = pb.Run(id=config.run, game=config.game)
+        # It often comes from a file's name, which may hold anything.
+        game = "".join(filter(str.isprintable, config.game))[: limits.NAME_LENGTH]
+        self.run = pb.Run(id=config.run, game=game)
         self.reader = Reader(self._request.features, config.actions)
         self.connection = connection or Connection(config.server, config.patience)
         try:

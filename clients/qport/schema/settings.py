@@ -20,6 +20,9 @@ class Schedule(NamedTuple):
     end: float
     steps: int
 
+    def in_words(self) -> str:
+        return f"{self.start:g} to {self.end:g} over {self.steps:,} steps"
+
 
 class Settings(TypedDict, total=False):
     """A setting that is left out takes the learner's default, or the existing table's value."""
@@ -31,6 +34,11 @@ class Settings(TypedDict, total=False):
     trace_decay: float
     planning_steps: int
     seed: int
+
+
+def has_real(features: Features) -> bool:
+    """Only the network learns from such features."""
+    return any(kind is float for kind in features.values())
 
 
 def settings_to_wire(settings: Settings) -> pb.Settings:

@@ -38,7 +38,7 @@ class Comparison:
     def __init__(self, game: Game, entrants: list[Entrant], *, points: int, episodes: int) -> None:
         self._game, self.entrants, self._episodes = game, entrants, episodes
         spread = np.linspace(0, game.steps or 0, points + 1)[1:]
-        self.checkpoints = sorted({int(steps) for steps in np.ceil(spread)})
+        self.scored_at = sorted({int(steps) for steps in np.ceil(spread)})
 
     def run(self, seeds: range, server: str) -> Generator[Entrant]:
         """Yield an entrant whenever it has finished a seed. Its settings become the table's."""
@@ -56,7 +56,7 @@ class Comparison:
                 for entrant, settings in zip(self.entrants, asked, strict=True):
                     with scratch_table(game, settings | Settings(seed=seed), server) as session:
                         score = partial(greedy_score, judging, session, self._episodes)
-                        entrant.scores.append(curve(training, session, self.checkpoints, score))
+                        entrant.scores.append(curve(training, session, self.scored_at, score))
                     yield entrant
 
 
@@ -81,10 +81,10 @@ def scratch_table(game: Game, settings: Settings, server: str | None) -> Iterato
 
 
 def curve(
-    env: AnyVectorEnv, session: Session, checkpoints: Sequence[int], score: Callable[[], float]
+    env: AnyVectorEnv, session: Session, scored_at: Sequence[int], score: Callable[[], float]
 ) -> list[float]:
     """Train up to the last checkpoint, and `score` the table at each. No episode is cut for it."""
-    tally, waiting, scores = Tally(steps=checkpoints[-1]), deque(checkpoints), []
+    tally, waiting, scores = Tally(steps=scored_at[-1]), deque(scored_at), []
 
     class Watched(VectorWrapper[Any, Any, Any]):
         def step(self, actions: Any) -> Any:

@@ -145,7 +145,7 @@ def _play_vector(
         if len(finished):
             named = {name: values[finished] for name, values in sent.figures.items()}
             tally.finish_many(group.scores[finished], group.steps[finished], named)
-        actions = group.actions
+        actions = group.actions.copy()  # The environment may write into it.
         if len(playing) < size:
             idle = np.zeros(size, np.int64)
             actions = idle if entries.legal is None else entries.legal.argmax(axis=1)

@@ -9,7 +9,10 @@ from itertools import accumulate
 
 import numpy as np
 
+from qport.errors import QportError
 from qport_api.columns import Floats, Ints
+
+_MOST_BROKEN_IN_A_ROW = 1_000
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Tally:
         self.step_budget = math.inf if steps is None else steps
         self.started = self.episodes = self.steps = self.unseen = 0
         self._score = 0.0
+        self._broken_in_a_row = self._steps_when_broken = 0
         self._recent: deque[float] = deque(maxlen=100)
         self._lengths: Counter[int] = Counter()
         self._figure_sums: Counter[str] = Counter()
@@ -65,6 +69,14 @@ class Tally:
         """Broken episodes do not count, nor the steps that broke, so others take their place."""
         self.started -= episodes
         self.steps -= steps
+        self._broken_in_a_row += episodes > 0
+        if self.steps > self._steps_when_broken:
+            self._broken_in_a_row, self._steps_when_broken = 0, self.steps
+        if self._broken_in_a_row >= _MOST_BROKEN_IN_A_ROW:
+            raise QportError(
+                f'The game was "abandoned" {_MOST_BROKEN_IN_A_ROW:,} times with no step between. '
+                "Check that it is running. What was learned is kept."
+            )
 
     def stop(self) -> None:
         self.step_budget = 0

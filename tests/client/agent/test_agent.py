@@ -173,3 +173,17 @@ assert not sys.modules.keys() & {{"numba", "matplotlib", "gymnasium", "polars", 
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (0, "")
     assert server.summary(table).transitions == 1
+
+
+@pytest.mark.parametrize("slip", [{"actions": 4}, {"actions": None}, {"server": 50051}])
+def test_an_argument_of_the_wrong_kind_is_named(slip):
+    with pytest.raises(qport.QportError, match=str(*slip.values())):
+        qport.Agent("t", **{"actions": ["a"]} | slip)
+
+
+def test_a_script_of_any_name_can_play(server, table, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["my\xa0game.py"])
+    with qport.Agent(table, actions=["a"]) as agent:
+        agent.act("here")
+        agent.end(1)
+    assert server.runs(table)[0].run.game == "mygame"

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import qport
 from qport.envs.corridor import Corridors
+from qport.players.local.uploader import Uploader
 from qport.players.local.vector_replica import VectorReplica, bins_of, chances
 from qport.players.open import open_vector_player
 from qport.rpc.session import Session, SessionConfig
@@ -152,3 +153,19 @@ def test_a_vector_learns_the_corridor_from_python_and_the_command_line(server, t
     assert summary.episodes == trained.episodes + 2_000
     judged = cli(*flags, "--evaluate").json
     assert (judged["median_steps"], judged["unseen_share"]) == (8, 0)
+
+
+def test_a_kill_with_two_batches_in_flight_loses_and_doubles_nothing(start_server, monkeypatch):
+    server, send, kills = start_server(), Uploader._send, []
+
+    def send_and_kill(uploader, items):
+        send(uploader, items)
+        if len(uploader._in_flight) == 2 and not kills:
+            kills.append(server.crash_and_restart())
+
+    monkeypatch.setattr(Uploader, "_send", send_and_kill)
+    monkeypatch.setattr("qport.players.local.uploader._BATCH_BYTES", 1)
+    played = qport.train(Corridors(512, 12), "t", steps=100_000, local=True)
+    summary = server.summary("t")
+    assert kills
+    assert (summary.transitions, summary.episodes) == (100_000, played.episodes)

@@ -93,10 +93,11 @@ def test_onnx_gives_the_servers_values_in_opset_15(cli, server, trained):
     assert np.ptp(values) > 40
 
 
-def test_onnx_is_refused_for_numbers_that_32_bits_cannot_hold(cli, server, table):
-    server.open(table, {"time": float})
-    seen = 2e9 + np.arange(64.0)[:, None]
-    list(server.learner.Learn(iter([lesson(seen, [0] * 64, [1] * 64, table=table)])))
+@pytest.mark.parametrize(("start", "stride"), [(2e9, 1), (1e8, 1e3)], ids=["feature", "difference"])
+def test_onnx_is_refused_for_numbers_that_32_bits_cannot_hold(cli, server, table, start, stride):
+    server.open(table, {"time": float, "alarm": float})
+    seen = start + stride * np.arange(256.0)[:, None] + [0, 1]
+    list(server.learner.Learn(iter([lesson(seen, [0] * 256, [1] * 256, table=table)])))
     assert "32-bit floats" in cli("export", table, "-o", "t.onnx", fails=True).output
     assert not Path("t.onnx").exists()
 

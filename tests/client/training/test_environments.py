@@ -12,7 +12,7 @@ from gymnasium.vector import SyncVectorEnv
 import qport
 from qport.cli.options import GameOptions
 from qport.cli.run import run_game
-from qport.envs.corridor import CORRIDOR, Corridor
+from qport.envs.corridor import CORRIDOR, Corridor, Corridors
 
 GRID = spaces.Box(0, 2, (2,), int)
 both_forms = pytest.mark.parametrize("vector", [False, True], ids=["single", "vector"])
@@ -200,3 +200,60 @@ def test_slow_environments_together_take_exactly_the_steps_asked(server, table):
 
     run_game(CORRIDOR, GameOptions(table=table, steps=4), [Slow() for _ in range(4)])
     assert server.summary(table).transitions == 4
+
+
+def test_an_evaluation_that_walks_in_circles_ends(server, table):
+    cliff = partial(gymnasium.make, "CliffWalking-v1")
+    server.open(table, {"cell": 48}, ["up", "right", "down", "left"])
+    for cell in 36, 24, 12, 0:
+        server.update(table, cell, 0, 1)
+    assert qport.evaluate(cliff(), table, episodes=1).steps == 200
+    assert qport.evaluate(cliff(), table, episodes=2, max_steps=7).steps == 14
+
+
+def test_a_vector_that_writes_into_its_actions_teaches_those_that_were_chosen(server, table):
+    class Clearing(Corridors):
+        def step(self, actions):
+            result = super().step(actions)
+            actions[:] = 0
+            return result
+
+    qport.train(Clearing(64, 50), table, steps=20_000, local=True, epsilon=1)
+    left, right = server.values(table, 7)
+    assert left < right == pytest.approx(1, abs=0.01)
+
+
+@both_forms
+def test_a_game_that_is_always_broken_stops_with_the_cause(server, table, vector, monkeypatch):
+    class Broken(OneStep):
+        def step(self, action):
+            return self.seen, 0, False, True, {"abandoned": True}
+
+    monkeypatch.setattr("qport.training.tally._MOST_BROKEN_IN_A_ROW", 20)
+    with pytest.raises(qport.QportError, match='"abandoned" 20 times'):
+        qport.train(made(Broken, vector), table, steps=5)
+
+
+@pytest.mark.parametrize("budget", [{"steps": "10"}, {"episodes": -1}, {"steps": 2.5}])
+def test_a_budget_that_is_no_count_is_named(budget):
+    with pytest.raises(qport.QportError, match=f"{min(budget)} is .* whole number"):
+        qport.train("Taxi-v4", "t", **budget)
+
+
+def test_arguments_are_taken_as_people_write_them(server, table):
+    edges = {"position": np.linspace(-1, 0.5, 5), "speed": np.linspace(-0.05, 0.05, 5)}
+    assert qport.train("MountainCar-v0", table, steps=1e1, features=edges).steps == 10
+
+    class Hurting(OneStep):
+        def step(self, action):
+            return *super().step(action)[:4], {"damage": 3}
+
+    summary = qport.train(Hurting(), f"{table}2", episodes=1, figures="damage")
+    assert summary.figures == {"damage": 3}
+
+
+@pytest.mark.parametrize("make", [str, gymnasium.make])
+def test_training_again_keeps_the_tables_bins_and_learner(server, table, make):
+    qport.train(make("CartPole-v1"), table, steps=5, learner="q-learning")
+    qport.train(make("CartPole-v1"), table, steps=5)
+    assert server.summary(table).transitions == 10

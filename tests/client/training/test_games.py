@@ -69,6 +69,7 @@ def test_default_names_fresh_tables_and_evaluations(start_server, cli):
     assert run()[1].startswith("continues from ")
     assert "--fresh" in cli("corridor", "--epsilon", 0.5, fails=True).output
     assert run("--fresh", "--epsilon", "1:0:99") == ("corridor-q-learning.2", "is new.")
+    cli("corridor", "--fresh", "--record", "no/such/folder.csv", fails=True)
     assert run()[0] == "corridor-q-learning.2"
     assert run("--table", "corridor-q-learning", "--evaluate")[0] == "corridor-q-learning"
     missing = cli("corridor", "--evaluate", "--table", "typo", fails=True).output

@@ -85,7 +85,7 @@ def command(
     entrants = [_entrant(label) for label in dict.fromkeys(labels or ("q-learning", "planner"))]
     game = _game({entrant.settings["learner"] for entrant in entrants}, **described)
     comparison = Comparison(game, entrants, points=points, episodes=episodes)
-    checkpoints = comparison.checkpoints
+    scored_at = comparison.scored_at
     output = output or next(path for path in _chart_names(game) if not path.exists())
     kind = output.suffix.lower().lstrip(".")
     if kind not in ("png", "svg", "pdf"):
@@ -98,13 +98,13 @@ def command(
                 raise
             click.echo("Stopped. Here are the runs that finished.", err=True)
         scores = {entrant.label: entrant.scores for entrant in entrants}
-        draw_comparison(game.name, scores, checkpoints, chart, kind)
+        draw_comparison(game.name, scores, scored_at, chart, kind)
     if as_json:
         learners = [vars(one) | {"settings": settings_as_json(one.settings)} for one in entrants]
-        head = {"game": game.name, "steps": checkpoints, "chart": str(output)}
+        head = {"game": game.name, "steps": scored_at, "chart": str(output)}
         click.echo(json.dumps(head | {"learners": learners}))
     else:
-        print_comparison(scores, checkpoints)
+        print_comparison(scores, scored_at)
         click.echo(f"Scores are of the greedy policy, as medians over seeds. Chart: {output}")
 
 
@@ -145,7 +145,9 @@ def _game(
         from qport.hunt.arena import arena_game  # Loads the compiler, which --help does not need.
 
         hunter = load_hunter(flags["hunter"], flags["monster"], flags["attack"], flags["without"])
-        hunter = replace(hunter, steps=steps or hunter.steps)
+        # A network learns less from each step among many games, so it sets their number.
+        learner = "network" if "network" in learners else hunter.learner
+        hunter = replace(hunter, steps=steps or hunter.steps, learner=learner)
         game = arena_game(MONSTERS[flags["monster"]], hunter)
     else:
         # A network reads a binned feature raw, so the others' bins cost it nothing.

@@ -7,10 +7,7 @@ import click
 
 from qport.cli.options import Command, GameOptions, game_options
 from qport.cli.run import run_game
-from qport.envs.by_id import gym_game
-from qport.rpc.connection import Connection
-from qport.schema.settings import features_from_wire
-from qport_api.settings import learner_name
+from qport.envs.by_id import gym_game, to_rejoin
 
 
 def _arguments(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Any]:
@@ -53,10 +50,7 @@ def command(env_id: str, bins: str | None, arguments: dict[str, Any], options: G
     """Train on a Gymnasium environment, such as Taxi-v4, or MODULE:ID for your own."""
     learner, existing = options.settings.get("learner"), None
     if options.table and not (options.fresh or bins):
-        with Connection(options.server, options.patience) as connection:
-            table = connection.find_table(options.table)
-        if table and learner in (None, own := learner_name(table.settings.algorithm)):
-            learner, existing = own, features_from_wire(table.features)
+        learner, existing = to_rejoin(options.table, learner, options.server, options.patience)
     game = gym_game(
         env_id, arguments, bins, learner=learner, steps=options.steps, existing=existing
     )

@@ -74,7 +74,7 @@ def command(
         actions=actions or (list(model.actions) if model else guess_actions(files)),
         settings=settings,
         defaults=_carried_over(model, settings),
-        game="".join(filter(str.isprintable, paths[0].name))[:100],
+        game=paths[0].name,
         server=server,
     )
     reader = Reader(features_to_wire(config.features), config.actions)

@@ -23,7 +23,7 @@ from qport.training.workers.job import Amount, Job, Report
 from qport.training.workers.ledger import Ledger
 from qport.training.workers.processes import ProcessWorker
 from qport_api import wire
-from qport_api.v1.tables_pb2 import GetTableRequest, ListEpisodesRequest
+from qport_api.v1.tables_pb2 import ListEpisodesRequest
 
 _WIND_UP_SECONDS = 10
 # For a dead worker's last requests to reach the server.
@@ -182,8 +182,7 @@ class _Team:
         return Amount(int(episodes), self._table_steps() - self._steps_before)
 
     def _table_steps(self) -> int:
-        request = GetTableRequest(table=self._job.config.table)
-        return self._connection.call(self._connection.tables.GetTable, request).table.transitions
+        return self._connection.table(self._job.config.table).transitions
 
     def _wind_up(self) -> None:
         """Let those who are playing deliver and report, and dismiss everyone."""
