@@ -33,6 +33,8 @@ class Policy:
             raise unreadable(
                 file.path, "it must have actions, and each bin edge must be above the last"
             )
+        if not all(feature.name for feature in head.features):
+            raise unreadable(file.path, "each feature must have a name")
         self.actions = list(head.actions)
         self._reader = Reader(head.features, head.actions)
         self._softmax = head.softmax

@@ -20,10 +20,6 @@ PYTHON = [sys.executable, Path(__file__).parent / "drivers" / "driver.py"]
 class TestPython(Playing, Outages, Policies):
     program = Program([*PYTHON, "Agent"])
 
-    @pytest.mark.xfail(reason="qport.Policy reads a missing name as an empty one.")
-    def test_a_feature_with_no_name_is_refused(self, player):
-        super().test_a_feature_with_no_name_is_refused(player)
-
 
 class TestPythonAsyncio(Playing, Outages, Frames):
     program = Program([*PYTHON, "AsyncAgent"])

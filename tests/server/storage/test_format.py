@@ -1,4 +1,4 @@
-"""Tables stored in format 1 keep opening, whole. The fixture is never written again."""
+"""Tables stored in each format keep opening, whole. The fixtures are never written again."""
 
 import json
 import shutil
@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 from google.protobuf.json_format import MessageToDict
 
+from qport_api.v1 import checkpoints_pb2
 from qport_api.v1 import learner_pb2 as pb
 from qport_server.learners.planner import format_1
 from qport_server.storage.table_file import Pin
+from support.harness import observation
 
 FIXTURE = Path(__file__).parents[2] / "fixtures" / "format-1"
 
@@ -47,6 +49,33 @@ def test_every_learners_table_opens_and_trains_on(start_server, tmp_path):
                 continue  # They are planned again, which the next test checks.
             numbers = name in ("values", "values after", "last scores")
             assert seen[name] == (pytest.approx(expected, rel=1e-12) if numbers else expected)
+
+
+def contents(server, table):
+    """What a table of format 2 holds: its values, steps, episodes and checkpoint."""
+    steps = server.checkpoints.ReadSteps(checkpoints_pb2.ReadStepsRequest(table=table))
+    early = pb.SelectActionRequest(
+        table=table, observation=observation(3), greedy=True, checkpoint="early"
+    )
+    return [
+        *(value for cell in (0, 3, 8) for value in server.values(table, cell)),
+        *server.learner.SelectAction(early).values,
+        sum(sum(part.steps.rewards) for part in steps),
+        server.summary(table).transitions,
+        server.summary(table).episodes,
+    ]
+
+
+def test_every_learners_table_of_format_2_opens_and_trains_on(start_server, tmp_path):
+    shutil.copytree(FIXTURE.with_name("format-2"), tmp_path / "data")
+    server = start_server()
+    tables = json.loads((tmp_path / "data" / "expected.json").read_text())
+    assert len(tables) == 6
+    for table, expected in tables.items():
+        assert contents(server, table) == pytest.approx(expected, abs=1e-4)
+        for _ in range(8):
+            server.update(table, 3, 0, 50)
+        assert server.values(table, 3)[0] != pytest.approx(expected[2], abs=1e-4)
 
 
 def test_a_stored_planner_has_the_values_of_a_new_one_with_its_counts(start_server, tmp_path):
