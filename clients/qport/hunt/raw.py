@@ -80,7 +80,7 @@ RECIPES = {
     ),
     "tigrex": Recipe(
         time_cost=0,
-        life_cost=1.5,
+        life_cost=1,
         risk_cost=0,
         discount=0.99,
         # Its fights are mostly luck, which only small steps average out.

@@ -62,7 +62,9 @@ def test_the_gradient_matches_finite_differences():
     outputs, hidden = layers.forward(parameters, inputs)
     slopes, errors = np.zeros((steps, *head), np.float32), np.empty(steps)
     shaped = outputs.reshape(slopes.shape)
-    rule.loss_gradient(shaped, (actions, returns, changes), (THRESHOLD, SUPPORT), slopes, errors)
+    rule.loss_gradient(
+        shaped, (actions, returns, changes), (THRESHOLD, SUPPORT, 0.3), slopes, errors
+    )
     layers.backward(parameters, inputs, hidden, slopes=slopes.reshape(steps, -1), gradient=gradient)
 
     # The excess is a target, so it stays as it was while the parameters move.
@@ -82,7 +84,7 @@ def test_the_gradient_matches_finite_differences():
         typical, logits, predicted = taken[:, 0], taken[:, 1:-2], taken[:, -2:]
         log_chances = logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
         value_loss = huber(returns - typical, THRESHOLD) - (observed * log_chances).sum()
-        return value_loss + 0.3 / 2**0.5 * huber(changes - predicted, 1)
+        return value_loss + 0.3 * huber(changes - predicted, 1)
 
     flat = parameters.flat.astype(float)
     nudges = 1e-6 * np.eye(len(flat))

@@ -24,8 +24,6 @@ from qport_api.policy import best_value
 SHARED = 0
 # Among an action's outputs. The logits of the support follow it, and then the predicted changes.
 TYPICAL = 0
-# The weight of those predictions in the loss.
-_PREDICTING = 0.3
 # Below this, an exponential would soon be a denormal number, which is slow.
 _LEAST_LOGIT = -25.0
 
@@ -59,7 +57,7 @@ def lambda_returns(
 def loss_gradient(
     outputs: Floats32,
     targets: tuple[Ints, Floats, Floats32],
-    scales: tuple[float, Floats],
+    scales: tuple[float, Floats, float],
     gradient: Floats32,
     errors: Floats,
 ) -> None:
@@ -68,8 +66,8 @@ def loss_gradient(
     `outputs` and `gradient` are steps x (1 + actions) x (1 + support + predicted features).
     """
     actions, returns, changes = targets
-    threshold, support = scales
-    first_change, predicting = 1 + len(support), _PREDICTING / math.sqrt(max(changes.shape[1], 1))
+    threshold, support, prediction_weight = scales
+    first_change = 1 + len(support)
     for step in range(len(actions)):
         shared, own = outputs[step, SHARED], outputs[step, 1 + actions[step]]
         slope = gradient[step, SHARED]
@@ -83,7 +81,7 @@ def loss_gradient(
         slope[1 + upper] -= share
         for output in range(first_change, len(slope)):
             miss = shared[output] + own[output] - changes[step, output - first_change]
-            slope[output] = predicting * min(max(miss, -1.0), 1.0)
+            slope[output] = prediction_weight * min(max(miss, -1.0), 1.0)
         for output in range(len(slope)):
             gradient[step, 1 + actions[step], output] = slope[output]
 

@@ -23,6 +23,8 @@ _SIZES = 4
 _VALUE_OUTPUTS = 2 + 2 * _SIZES
 # The changes of the first features are predicted, as many as fit in this many outputs.
 _MOST_PREDICTIONS = 128
+# Their weight in the loss. It fades after this many rounds, so that the values get all the room.
+_PREDICTING, _PREDICTING_ROUNDS = 0.3, 10_000
 _BATCH, _UPDATES_A_ROUND = 128, 4
 # How far the target network moves in a round.
 _TARGET_RATE = 0.4
@@ -103,11 +105,12 @@ class Trainer:
         random = self._random(1 + int(progress.rounds))
         inputs, actions, returns, changes = self._draw_targets(oldest, end, random)
         errors = np.empty(len(returns))
+        weight = _PREDICTING / math.sqrt(max(self._predicted, 1)) * self._faded(_PREDICTING_ROUNDS)
+        scales = progress.threshold / progress.unit, self._support, weight
         for update in range(_UPDATES_A_ROUND):
             batch = slice(update * _BATCH, (update + 1) * _BATCH)
             outputs, hidden = forward(self.online, inputs[batch])
             slopes = np.zeros((_BATCH, *self._head), np.float32)
-            scales = progress.threshold / progress.unit, self._support
             targets = actions[batch], returns[batch], changes[batch]
             loss_gradient(outputs.reshape(slopes.shape), targets, scales, slopes, errors[batch])
             flat = slopes.reshape(outputs.shape)
@@ -117,9 +120,9 @@ class Trainer:
                 self.online.flat, self._gradient.flat, rate=learning_rate, number=number
             )
         first, penalty = self.online.layers[0].weights, _SPARSITY * learning_rate * _UPDATES_A_ROUND
-        progress.rounds += 1
-        penalty *= min(1, _SPARSE_ROUNDS / progress.rounds) ** 2
+        penalty *= self._faded(_SPARSE_ROUNDS)
         first -= first.clip(-penalty, penalty)
+        progress.rounds += 1
         self.target.move_towards(self.online, _TARGET_RATE)
         averaged = min(_AVERAGED_SHARE * progress.rounds, _MOST_AVERAGED_ROUNDS)
         self.average.move_towards(self.online, 1 / max(averaged, 1))
@@ -160,6 +163,10 @@ class Trainer:
             "adam.mean": self._adam.mean,
             "adam.variance": self._adam.variance,
         }
+
+    def _faded(self, rounds: int) -> float:
+        """1 for this many rounds, and then ever less."""
+        return min(1, rounds / (self.progress.rounds + 1)) ** 2
 
     def _random(self, number: int) -> np.random.Generator:
         return np.random.default_rng([self._settings.seed, LEARNING, number])
