@@ -1,6 +1,6 @@
 """A real-time game with its own loop: a paddle learns to catch a falling ball while you watch.
 
-    qport-server &
+    qport-server    # in another terminal
     python examples/catch.py
 
 It acts locally, so no frame waits for the network. Stop the server for a while: the game plays

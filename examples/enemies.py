@@ -1,6 +1,6 @@
 """Enemies that spawn and die, all learning into one table.
 
-    qport-server &
+    qport-server    # in another terminal
     python examples/enemies.py
 
 They walk in on a tower whose searchlight turns, and it shoots whoever stands in the light. Each

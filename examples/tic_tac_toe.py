@@ -1,6 +1,6 @@
 """Tic-tac-toe learned by self-play, then tested against every line that an opponent can play.
 
-    qport-server &
+    qport-server    # in another terminal
     python examples/tic_tac_toe.py
 
 It shows states named by keys, legal moves, and two sides that share one table. Each side is a game

@@ -59,13 +59,13 @@ def catches(page, folder, balls):
 def test_the_guides_paddle_learns_in_a_minutes_frames_and_ships(page, start_server, cli, tmp_path):
     server = start_server()
     features = dict.fromkeys(["paddle", "ball", "fallen"], float)
-    server.open("paddle", features, ["left", "stay", "right"], seed=1)
+    server.open("catcher", features, ["left", "stay", "right"], seed=1)
     write_game(tmp_path, server)
     caught = catches(page, tmp_path, balls=180)
     assert sum(caught[:10]) < 7
     assert sum(caught[-30:]) > 20
 
-    cli("export", "paddle", "--policy", "--output", tmp_path / "paddle.policy.json")
+    cli("export", "catcher", "--policy", "--output", tmp_path / "catcher.policy.json")
     server.stop()
     [(loading, acting)] = re.findall(r"```js\n(.*)\n(.*)\n```", GUIDE)
     shipped = re.sub(".*Agent.open.*", loading, re.sub(".*agent.act.*", acting, PADDLE))
@@ -74,7 +74,7 @@ def test_the_guides_paddle_learns_in_a_minutes_frames_and_ships(page, start_serv
 
 
 def test_a_page_opened_as_a_file_is_turned_away_and_told_why(page, server, table, tmp_path):
-    write_game(tmp_path, server, PADDLE.replace('"paddle"', f'"{table}"'))
+    write_game(tmp_path, server, PADDLE.replace('"catcher"', f'"{table}"'))
     with page.expect_console_message(lambda line: line.type == "warning") as warned:
         page.goto((tmp_path / "index.html").as_uri())
     assert "serve the page from localhost" in warned.value.text

@@ -59,7 +59,7 @@ def command(
     click.echo(
         f"Standing in for Minecraft on {address}\n"
         "With qport-server running, try this in another terminal:\n\n"
-        f"  qport malmo --minecraft {address} --monster barroth\n"
+        f"  qport malmo --minecraft {address} --monster barroth --hunter raw\n"
     )
     with contextlib.suppress(KeyboardInterrupt):
         for number, summary in enumerate(mod.serve(), 1):
