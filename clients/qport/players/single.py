@@ -4,12 +4,13 @@ from abc import abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from itertools import count
+from typing import Any
 
 from qport.errors import QportError
 from qport.players.base import BasePlayer
 from qport.rpc.session import Session
 from qport.schema.observations import Mask, Observation
-from qport.schema.steps import Entry, Transition
+from qport.schema.steps import Entry
 from qport_api.endings import RUNNING
 
 
@@ -35,8 +36,9 @@ class Player(BasePlayer):
         # Ended games' ids are used again, so that the server keeps few.
         self._new_ids = count(first_game_id)
         self._free_ids: list[int] = []
-        # Where transitions wait, if the server does not make them from the entries itself.
-        self._queue: list[Transition] | None = None
+        # Where transitions wait, if the server does not make them from the entries itself. Their
+        # fields lie end to end, which leaves the garbage collector nothing to walk.
+        self._queue: list[Any] | None = None
 
     @abstractmethod
     def step(self, entry: Entry) -> int:
@@ -64,7 +66,7 @@ class Player(BasePlayer):
                 reward, observation or last, legal, ending, figures,
             )  # fmt: skip
             if self._queue is not None:
-                self._queue.append(transition)
+                self._queue += transition
         if ending == RUNNING:
             episode.observation, episode.legal, episode.action = observation, legal, action
         else:

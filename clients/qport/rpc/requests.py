@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from qport.schema.observations import Mask, Observation
-from qport.schema.steps import Entries, Entry, Figures, Observations, Transition, Transitions
+from qport.schema.steps import TRANSITION_FIELDS, Entries, Entry, Figures, Observations, Transitions
 from qport_api.columns import Bools, Floats, Words, pack
 from qport_api.endings import ABANDONED, TERMINATED, TRUNCATED
 from qport_api.v1 import learner_pb2 as pb
@@ -79,11 +79,9 @@ def play_request_of(
     return request.SerializeToString()
 
 
-def learn_requests_of(rows: Sequence[Transition], actions: int) -> Iterator[bytes]:
-    """Serialize transitions in order, in as few requests as their figures allow."""
-    # Slices of one flat list make the columns in half the time that `zip` takes.
-    flat: list[Any] = reduce(iadd, rows, [])
-    columns = [flat[field :: len(rows[0])] for field in range(len(rows[0]))]
+def learn_requests_of(fields: list[Any], actions: int) -> Iterator[bytes]:
+    """Serialize transitions, given end to end, in as few requests as their figures allow."""
+    columns = [fields[first::TRANSITION_FIELDS] for first in range(TRANSITION_FIELDS)]
     endings, figures = columns[-2:]
     runs: Iterable[slice] = [slice(None)]
     if any(figures):

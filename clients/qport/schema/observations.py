@@ -13,7 +13,8 @@ from qport_api.refusals import Refusal
 from qport_api.v1 import learner_pb2 as pb
 
 # The features' numbers in the table's order, or a key.
-Observation = list[float] | str
+# Not a list, since the garbage collector would keep walking those that wait in a queue.
+Observation = tuple[float, ...] | str
 Mask = list[bool] | None
 # What tells a state from every other: its features' bins, or its key.
 State = tuple[int, ...] | str
@@ -46,14 +47,14 @@ class Reader:
         try:
             # An array of doubles takes every kind of number and, unlike `float`, no text.
             if type(observation) is int:
-                numbers = [float(observation)]
+                numbers: tuple[float, ...] = (float(observation),)
             elif isinstance(observation, (tuple, list)):
-                numbers = array("d", observation).tolist()
+                numbers = tuple(array("d", observation))
             elif isinstance(observation, (dict, Mapping)):
                 named = [observation[name] for name in names]
-                numbers = array("d", named).tolist() if len(observation) == len(names) else []
+                numbers = tuple(array("d", named)) if len(observation) == len(names) else ()
             else:
-                numbers = np.ravel(observation).astype(float, casting="same_kind").tolist()
+                numbers = tuple(np.ravel(observation).astype(float, casting="same_kind").tolist())
             if len(numbers) == len(names):
                 return numbers
         except (KeyError, TypeError, ValueError, OverflowError):

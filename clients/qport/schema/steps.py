@@ -5,7 +5,7 @@ transition. The tuples are plain, because named ones would slow a local game.
 """
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,7 @@ Entry = tuple[Hashable, Observation | None, float, int, Mask, Figures]
 # Game id, observation, legal actions, action, reward, next observation, its legal actions, ending
 # and figures. Where nothing follows, the next observation only keeps its place.
 Transition = tuple[int, Observation, Mask, int, float, Observation, Mask, int, Figures]
+TRANSITION_FIELDS = len(get_args(Transition))
 # games x features, or one key for each game.
 Observations = Floats | NDArray[np.object_]
 

@@ -18,7 +18,7 @@ from qport.players.single import Player
 from qport.rpc.requests import learn_requests_of
 from qport.rpc.session import Session
 from qport.schema.observations import Mask, Observation, State, refused
-from qport.schema.steps import Entry
+from qport.schema.steps import TRANSITION_FIELDS, Entry
 from qport_api.checks import bad_reward, in_range
 from qport_api.endings import ABANDONED, RUNNING, TRUNCATED
 from qport_api.policy import choose
@@ -37,7 +37,7 @@ class LocalPlayer(Player):
         # What each game's exploring remembers of its episode.
         self._memories: dict[Hashable, Any] = {}
         serialize = partial(learn_requests_of, actions=actions)
-        self._uploader = Uploader(session, replica, serialize)
+        self._uploader = Uploader(session, replica, serialize, stride=TRANSITION_FIELDS)
         self._queue = self._uploader.queue
 
     def step(self, entry: Entry) -> int:

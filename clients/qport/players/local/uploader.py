@@ -47,8 +47,8 @@ def random_game_id() -> int:
 class Uploader:
     """The game's thread adds to `queue`, but first calls `make_room` if it is `room` items long.
 
-    An item holds up to `width` steps, and `serialize` makes LearnRequests of a run of items.
-    Every count here is of items.
+    It adds `stride` items at a time, which hold up to `width` steps. `serialize` makes
+    LearnRequests of a run of items. Every count here is of items.
     """
 
     def __init__(
@@ -56,18 +56,22 @@ class Uploader:
         session: Session,
         replica: Follower,
         serialize: Callable[[list[Any]], Iterable[bytes]],
+        *,
         width: int = 1,
+        stride: int = 1,
     ) -> None:
         # Items stay here until the server has stored them.
         self.queue: list[Any] = []
         self.room = 0
         self.failure: Exception | None = None
-        self._replica, self._serialize, self._width = replica, serialize, width
+        self._replica, self._serialize = replica, serialize
+        self._width, self._stride = width, stride
         self._evaluating = session.config.evaluate
         step_bytes = session.reader.step_bytes
         self._capacity = self._items(min(QUEUE_STEPS, QUEUE_BYTES // step_bytes))
         self._shortest_lead = self._lead = self._items(SHORTEST_LEAD)
-        self._longest_lead = min(max(LONGEST_LEAD // width, LONGEST_VECTOR_LEAD), self._capacity)
+        longest_lead = self._items(max(LONGEST_LEAD, LONGEST_VECTOR_LEAD * width))
+        self._longest_lead = min(longest_lead, self._capacity)
         batch_steps = min(limits.ENTRIES, _BATCH_BYTES // step_bytes)
         self._batch = min(self._items(batch_steps), self._longest_lead)
         # The batches that are sent and not yet answered: how many items, and in how many requests.
@@ -96,10 +100,10 @@ class Uploader:
             pace = min(PACE * games, TOTAL_PACE) / self._width
             earned = pace * (now - self._counted_at)
             self._saved = min(self._saved + earned, max(1.0, pace * _SAVED_SECONDS))
-            limit, self._counted_at = self._lead - _CIRCLE_STEPS * self._circles, now
+            limit, self._counted_at = self._lead - self._items(_CIRCLE_STEPS) * self._circles, now
             if limit <= ahead < self._capacity and self._saved >= 1:
                 self._saved -= 1
-                limit = ahead + 1
+                limit = ahead + self._stride
             elif limit <= ahead:
                 # For enough room that the game need not wait again soon.
                 self._wait_for_queue(max(0, self._lead - self._shortest_lead) * 3 // 4)
@@ -126,7 +130,7 @@ class Uploader:
             self._check()
 
     def _items(self, steps: float) -> int:
-        return max(1, int(steps // self._width))
+        return self._stride * max(1, int(steps // self._width))
 
     def _wait_for_queue(self, length: int) -> None:
         self._awaited = length
@@ -145,7 +149,7 @@ class Uploader:
         if not (failure := self.failure):
             return
         self._reported = True
-        steps = len(self.queue) * self._width
+        steps = len(self.queue) // self._stride * self._width
         lost = f"Up to {steps:,} of this game's last steps were not learned."
         if isinstance(failure, QportError):
             raise QportError(f"{failure.message} {lost}", failure.code, failure.reason)
