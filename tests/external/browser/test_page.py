@@ -9,6 +9,7 @@ import qport
 from qport_api.display import UNREACHED_EDGE
 from qport_api.v1 import learner_pb2 as pb
 from support.episodes import record_run
+from support.harness import eventually
 from support.page import SCORES, figure, shows_data
 
 MARKUP = "<script>ran=1</script><img src onerror=ran=1><b>&lt;%{z}"
@@ -92,11 +93,18 @@ def test_names_stay_text(server, table, open_dashboard):
     with server.play(table, run=pb.Run(id=1, game=MARKUP), evaluate=True) as stream:
         stream.step(features=[0])
         page = open_dashboard(table)
-        page.locator("#policy").hover(position={"x": 60, "y": 30})
         places = ["#clients", "#findings", "#curves-form", "#policy-form", "#curves", "#legend"]
-        for place in [*places, "#states", "#policy .hovertext"]:
+        for place in [*places, "#states"]:
             expect(page.locator(place)).to_contain_text(MARKUP)
         expect(page.locator("#policy .g-xtitle")).to_contain_text(MARKUP[:39])
+
+        def tooltip():
+            # A map that is drawn under a resting pointer shows none.
+            for x in 61, 60:
+                page.locator("#policy").hover(position={"x": x, "y": 30})
+            return page.locator("#policy .hovertext").all_text_contents()
+
+        assert MARKUP in eventually(tooltip)[0]
     assert page.evaluate("window.ran") is None
     assert page.locator("body img, body script").count() == 0
 
@@ -146,7 +154,8 @@ def test_policy_gradient_shows_each_actions_probability(server, table, open_dash
     left, right = (f"{chance:.0%}" for chance in server.select(table, 0).probabilities)
     page = open_dashboard(table)
     expect(page.locator("#states td")).to_have_text(["0", "left", "2", left, right])
-    hover = page.evaluate("document.querySelector('#policy').data[0].hovertext[0][0]")
+    drawn = page.wait_for_function("document.querySelector('#policy').data?.[0]?.hovertext[0][0]")
+    hover = drawn.json_value()
     assert f"<b>left</b> {left}<br><b>right</b> {right}" in hover and "best in" not in hover
 
 
