@@ -98,10 +98,10 @@ def _check_fits(table: str, network: Network) -> None:
     inputs = network.inputs
     offset, scale = np.abs(inputs.offset), inputs.scale[~inputs.flag]
     sizes = np.append(scale[scale > 0], network.unit)
-    # Rounding a feature must move its input by far less than the input's own range.
     # A difference is rounded as its features are, whose own inputs come first.
     pairs = np.flatnonzero(inputs.minus != NOTHING)
     offset[pairs] = np.maximum(offset[inputs.feature[pairs]], offset[inputs.minus[pairs]])
+    # Rounding a feature must move its input by far less than the input's own range.
     blurred = offset * inputs.scale * _FLOAT32.eps > 1e-3
     if blurred.any() or offset.max() > _HUGE or ((sizes < 1 / _HUGE) | (sizes > _HUGE)).any():
         raise QportError(

@@ -83,7 +83,7 @@ def scratch_table(game: Game, settings: Settings, server: str | None) -> Iterato
 def curve(
     env: AnyVectorEnv, session: Session, scored_at: Sequence[int], score: Callable[[], float]
 ) -> list[float]:
-    """Train up to the last checkpoint, and `score` the table at each. No episode is cut for it."""
+    """Train, and `score` the table after each of those step counts. No episode is cut for it."""
     tally, waiting, scores = Tally(steps=scored_at[-1]), deque(scored_at), []
 
     class Watched(VectorWrapper[Any, Any, Any]):

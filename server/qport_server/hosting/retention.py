@@ -11,9 +11,9 @@ Checkpoints = Sequence[pb.Checkpoint]  # Oldest first.
 
 LEAST_INTERVAL = 1_000
 _MOST_AUTOMATIC, _NEWEST_SPARED = 32, 8
-# Fewer could be luck.
 # So many games keep their best checkpoint.
 _PRIZED_GAMES = 8
+# Fewer could be luck.
 _TRUSTED_EPISODES = 10
 
 
